@@ -9,7 +9,7 @@ use crate::{Client, Error, GateId, Result, RunId};
 impl Client {
     /// The run whose id holds `part`.
     pub async fn find_run(&self, part: &str) -> Result<RunId> {
-        // Twelve digits in a row can only be the random end of an id, so the search stops at the newest that has them.
+        // Twelve digits in a row can only be the last group of an id, so the search stops at the newest that has them.
         let search = match const_hex::decode_to_array::<_, 6>(part.trim()) {
             Ok(_) => {
                 "SELECT id FROM tollgate.runs WHERE substr(id, 36) = substr($1, 13, 1) AND id LIKE $1 ORDER BY id DESC LIMIT 1"

@@ -29,6 +29,14 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     Err(Error::new(ErrorCode::LimitExceeded, format_args!("the {what} {fault}")))
 }
 
+/// A version 7 UUID whose last digit follows the clock, four times a second. Short ids are found by an index on that
+/// digit, and runs that start together then share one page of it, not sixteen.
+fn fresh_uuid() -> Uuid {
+    let mut bytes = Uuid::now_v7().into_bytes();
+    bytes[15] = bytes[15] & 0xf0 | bytes[4] & 0x0f;
+    Uuid::from_bytes(bytes)
+}
+
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident, $noun:literal) => {
         $(#[$doc])*
@@ -37,7 +45,7 @@ macro_rules! id {
 
         impl $name {
             pub(crate) fn new() -> Self {
-                Self(Uuid::now_v7())
+                Self(fresh_uuid())
             }
 
             /// The id's last group, which differs between ids made in the same millisecond.

@@ -18,6 +18,8 @@ use crate::{Digest, Error, ErrorCode, Result};
 pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
 /// The deepest nesting that is accepted. It leaves room for an envelope below the parser's own limit of 128.
 pub const MAX_PAYLOAD_DEPTH: usize = 100;
+/// Room for most entries and small payloads, so that their buffers never grow.
+const USUAL_BYTES: usize = 320;
 
 /// A JSON value as its exact text: what is stored, hashed, shown to an approver and given to an activity.
 ///
@@ -29,7 +31,7 @@ impl Payload {
     /// Encodes a value, refusing one that is past a limit or would not be read back the same.
     pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
         let unstorable = |e| Error::invalid(format_args!("the value cannot be stored as JSON: {e}"));
-        let mut bytes = Bounded(Vec::with_capacity(128));
+        let mut bytes = Bounded(Vec::with_capacity(USUAL_BYTES));
         serde_json::to_writer(&mut bytes, value)
             .map_err(|e| if e.is_io() { too_large() } else { unstorable(e) })?;
         let text = String::from_utf8(bytes.0).map_err(Error::internal)?;
@@ -83,7 +85,9 @@ impl Payload {
 
 /// The JSON text of one of the engine's own types.
 pub(crate) fn to_json<T: Serialize + ?Sized>(value: &T) -> String {
-    serde_json::to_string(value).expect("the engine's own types serialise")
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
+    serde_json::to_writer(&mut bytes, value).expect("the engine's own types serialise");
+    String::from_utf8(bytes).expect("JSON is UTF-8")
 }
 
 fn difference(path: &str, was: &Value, is: &Value) -> Option<String> {

@@ -79,3 +79,12 @@ proptest! {
         prop_assert_eq!(Timestamp(millis).to_string().parse().ok(), Some(Timestamp(millis)));
     }
 }
+
+#[test]
+fn ids_that_are_made_together_keep_their_order_and_share_their_last_digit() {
+    let ids = Vec::from_iter((0..10_000).map(|_| RunId::new()));
+    assert!(ids.is_sorted_by(|a, b| a < b));
+    for [a, b] in ids.array_windows().map(|pair: &[RunId; 2]| pair.map(|id| id.to_string())) {
+        assert!(a[..11] != b[..11] || a[35..] == b[35..], "{a} {b}");
+    }
+}

@@ -161,7 +161,7 @@ async fn what_a_read_only_file_left_beside_it_is_writable_once_the_file_is() -> 
 
 #[tokio::test]
 async fn a_file_with_any_page_overwritten_or_cut_short_never_verifies() -> Result<()> {
-    const PAGE: usize = 4096;
+    const PAGE: usize = 8192;
     let mut rig = Rig::sqlite().await;
     rig.deploy(code()).await?;
     let run = rig.start(RELAY, &"x".repeat(10_000)).await?;

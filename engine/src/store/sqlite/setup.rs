@@ -13,6 +13,8 @@ use crate::{Error, Result};
 
 /// "Toll", in the file's header. It tells our files from other programs'.
 const APPLICATION_ID: i64 = 0x546f_6c6c;
+/// Larger pages make a full batch cheaper to write, and a lone step dearer.
+const LAYOUT: &str = "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL";
 
 /// The writing connection to the store at `path`.
 pub(super) fn open(path: &Path, create: bool) -> Result<(Connection, Files)> {
@@ -35,7 +37,7 @@ pub(super) fn open(path: &Path, create: bool) -> Result<(Connection, Files)> {
         }
     }
     let settings = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -4096;
-        PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 2000";
+        PRAGMA journal_size_limit = 67108864";
     writer.execute_batch(settings).map_err(unavailable)?;
     Ok((writer, files))
 }
@@ -76,7 +78,7 @@ fn format_version(connection: &Connection) -> Result<usize> {
 fn migrate(connection: &Connection) -> Result<()> {
     for (done, migration) in SQLITE.iter().enumerate().skip(format_version(connection)?) {
         let header = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {}", done + 1);
-        let script = format!("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {migration}; {header}; COMMIT");
+        let script = format!("{LAYOUT}; BEGIN IMMEDIATE; {migration}; {header}; COMMIT");
         connection.execute_batch(&script).map_err(unavailable)?;
     }
     Ok(())
