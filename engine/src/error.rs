@@ -68,12 +68,34 @@ pub enum ErrorCode {
 }
 
 /// A failure: a stable code, one line for a person, and optionally a typed value.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Error {
     code: ErrorCode,
     message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     details: Option<Payload>,
+    #[serde(skip)]
+    pub(crate) fate: Fate,
+}
+
+/// Errors are equal if they would be stored alike.
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        (self.code, &self.message, &self.details) == (other.code, &other.message, &other.details)
+    }
+}
+
+/// What became of a call to the store that failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Fate {
+    #[default]
+    Undone,
+    /// It was undone to break a deadlock, and may well succeed if it is made again.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+    Deadlocked,
+    /// No answer came, so it may have taken effect.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+    Unknown,
 }
 
 /// Marks an application's own error type, so that `?` carries it out of workflows and activities
@@ -86,7 +108,8 @@ const MAX_MESSAGE_CHARS: usize = 8000;
 impl Error {
     /// An error with the given code.
     pub fn new(code: ErrorCode, message: impl fmt::Display) -> Self {
-        Self { code, message: shorten(&message.to_string(), MAX_MESSAGE_CHARS), details: None }
+        let message = shorten(&message.to_string(), MAX_MESSAGE_CHARS);
+        Self { code, message, details: None, fate: Fate::default() }
     }
 
     /// A workflow's own failure.
@@ -136,13 +159,18 @@ impl Error {
 
     /// Says what the error concerns.
     pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
-        Self { details: self.details, ..Self::new(self.code, format_args!("{subject}: {}", self.message)) }
+        Self { message: shorten(&format!("{subject}: {}", self.message), MAX_MESSAGE_CHARS), ..self }
     }
 
     pub(crate) fn redact(&mut self, secrets: &dyn crate::Secrets) {
         self.message = secrets.redact(&self.message);
         self.details =
             self.details.take().and_then(|json| Payload::parse(&secrets.redact_json(json.as_str())).ok());
+    }
+
+    #[cfg(any(test, feature = "postgres"))]
+    pub(crate) fn with_fate(self, fate: Fate) -> Self {
+        Self { fate, ..self }
     }
 
     pub(crate) fn with_code(self, code: ErrorCode) -> Self {

@@ -6,31 +6,38 @@ use crate::store::Value;
 use crate::{Client, Result, RunId, Timeline, TimelineEntry};
 
 const PAGE: usize = 5000;
+const RUNS_AT_ONCE: usize = 200;
 
 /// Reads the timelines of a run's [family](Client::family) a page at a time, and takes in runs as they join it.
 pub struct FamilyTimeline {
     client: Client,
     root: RunId,
     readers: HashMap<RunId, Timeline>,
-    /// The runs that had unread entries at the last look, oldest last.
-    behind: Vec<RunId>,
+    /// The runs that had unread entries at the last look, oldest last, each with the number of its last entry.
+    behind: Vec<(RunId, u64)>,
 }
 
 impl FamilyTimeline {
     /// The next entries, each run's in order and each page by time. Empty if there are no more for now.
     pub async fn next_page(&mut self) -> Result<Vec<(RunId, TimelineEntry)>> {
         if self.behind.is_empty() {
-            self.behind = self.unread().await?.into_iter().map(|(run, _)| run).collect();
+            self.behind = self.unread().await?;
         }
         let mut page = Vec::new();
         while page.len() < PAGE
-            && let Some(&run) = self.behind.last()
+            && let Some(&(oldest, _)) = self.behind.last()
         {
-            let entries = self.reader(run).next_page().await?;
-            if entries.is_empty() {
-                self.behind.pop();
+            // Runs that have been read equally far share a statement.
+            let after = self.readers[&oldest].after;
+            let runs = self.behind.iter().rev().map(|(run, _)| *run).take(RUNS_AT_ONCE);
+            let runs: Vec<_> = runs.take_while(|run| self.readers[run].after == after).collect();
+            let entries = self.client.entries_after(&runs, after).await?;
+            for (run, stored) in &entries {
+                page.push((*run, self.reader(*run).take(stored)?));
             }
-            page.extend(entries.into_iter().map(|entry| (run, entry)));
+            let mut group = self.behind.split_off(self.behind.len() - runs.len());
+            group.retain(|(run, last_seq)| !entries.is_empty() && self.readers[run].after < *last_seq);
+            self.behind.extend(group);
         }
         page.sort_by_key(|(_, entry)| entry.ts);
         Ok(page)

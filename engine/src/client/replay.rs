@@ -1,6 +1,7 @@
 //! Replaying runs on this build, with no effects and no writes.
 
 use std::collections::HashSet;
+use std::future::ready;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
@@ -9,7 +10,10 @@ use serde::Serialize;
 use super::permission::EVIDENCE;
 use super::sweep::sweep;
 use crate::run::{History, Machine, RunRow};
+use crate::store::Histories;
 use crate::{Client, Error, ErrorCode, Fault, Registry, Result, RunFilter, RunId, workflow};
+
+const RUNS_AT_ONCE: usize = 100;
 
 /// Whether this build could carry some runs on.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -80,7 +84,7 @@ impl Client {
             self.rows(&RunFilter { open: true, before, ..RunFilter::default() }, 1000).await
         };
         let pages = sweep(page, |rows| self.clone().replay_rows(rows));
-        pages.try_fold(ReplayReport::empty(), |all, page| std::future::ready(Ok(all.and(page)))).await
+        pages.try_fold(ReplayReport::empty(), |all, page| ready(Ok(all.and(page)))).await
     }
 
     /// The open runs that still need the old branch of a patch. An empty answer is a licence to delete code, so it
@@ -105,11 +109,14 @@ impl Client {
             .registry
             .as_ref()
             .ok_or_else(|| Error::invalid("replay needs code: use `Client::with_registry`"))?;
-        let histories = stream::iter(rows).map(|row| self.store().history(row)).buffered(4);
-        histories
-            .try_fold(ReplayReport::empty(), |report, history| {
-                std::future::ready(Ok(report.with(history, registry)))
-            })
-            .await
+        let mut report = ReplayReport::empty();
+        for rows in rows.chunks(RUNS_AT_ONCE) {
+            let some = Histories::of(rows);
+            let histories = stream::iter(rows.to_vec()).map(|row| some.take(self.store(), row)).buffered(4);
+            report = histories
+                .try_fold(report, |report, history| ready(Ok(report.with(history, registry))))
+                .await?;
+        }
+        Ok(report)
     }
 }

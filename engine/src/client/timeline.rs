@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::permission::{EVIDENCE, READ};
 use crate::journal::{Body, Event, OpId, StoredEntry};
-use crate::store::args;
+use crate::store::{Value, args};
 use crate::{Client, Error, GateId, Level, Payload, Result, RunId, RunState, Timestamp, WorkerId};
 
 const PAGE: u64 = 1000;
@@ -70,12 +70,8 @@ impl Timeline {
 
     /// The next entries. Empty if there are no more for now.
     pub async fn next_page(&mut self) -> Result<Vec<TimelineEntry>> {
-        // Only a note's payload is read, since that is its text.
-        let sql = r#"SELECT seq, body, entry_hash, CASE WHEN body LIKE '%"kind":"note"%' THEN payload END, evidence, signature
-            FROM tollgate.events WHERE run_id = $1 AND seq > $2 ORDER BY seq LIMIT $3"#;
-        let stored: Vec<StoredEntry> =
-            self.client.store().read(sql, args![self.run, self.after, PAGE]).await?;
-        stored.iter().map(|stored| Ok(self.describe(stored.parse()?, stored.payload.as_ref()))).collect()
+        let stored = self.client.entries_after(&[self.run], self.after).await?;
+        stored.iter().map(|(_, stored)| self.take(stored)).collect()
     }
 
     /// The next entries, once there are some. `None` when the run has ended and all have been read.
@@ -89,6 +85,10 @@ impl Timeline {
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
             _ = changes.changed().await;
         }
+    }
+
+    pub(super) fn take(&mut self, stored: &StoredEntry) -> Result<TimelineEntry> {
+        Ok(self.describe(stored.parse()?, stored.payload.as_ref()))
     }
 
     fn describe(&mut self, body: Body, payload: Option<&Payload>) -> TimelineEntry {
@@ -136,6 +136,14 @@ impl Timeline {
 }
 
 impl Client {
+    /// A page of the entries that follow `seq` in each of `runs`. Only a note has its payload, since that is its text.
+    pub(super) async fn entries_after(&self, runs: &[RunId], seq: u64) -> Result<Vec<(RunId, StoredEntry)>> {
+        let sql = r#"SELECT run_id, seq, body, entry_hash, CASE WHEN body LIKE '%"kind":"note"%' THEN payload END,
+                evidence, signature
+            FROM tollgate.events WHERE run_id = ANY($1) AND seq > $2 ORDER BY run_id, seq LIMIT $3"#;
+        self.store().read(sql, args![Value::list(runs), seq, PAGE]).await
+    }
+
     /// A run's whole timeline.
     pub async fn timeline(&self, run: RunId) -> Result<Vec<TimelineEntry>> {
         let (mut timeline, mut entries) = (self.timeline_after(run, 0).await?, Vec::new());

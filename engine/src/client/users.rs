@@ -177,7 +177,7 @@ impl Client {
             "SELECT t.name, permission FROM tollgate.tokens t LEFT JOIN tollgate.grants g ON g.name = t.name
             WHERE digest = $1 AND purpose = $2 AND expires_at > $3";
         let found: Vec<(String, Option<String>)> =
-            self.store().read(sql, args![&Digest::of(token.trim()), purpose, self.store().now()]).await?;
+            self.store().glance(sql, args![&Digest::of(token.trim()), purpose, self.store().now()]).await?;
         let Some((name, _)) = found.first().cloned() else {
             return Err(Error::new(ErrorCode::Forbidden, "the token is unknown, expired or revoked"));
         };

@@ -10,8 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::world::World;
 use super::{LEASE_MS, clock, watch};
+use crate::error::Fate;
 use crate::run::Commit;
-use crate::store::{Backend, Row, Session, Transaction, UNANSWERED, Value};
+use crate::store::{Backend, Row, Session, Transaction, Value};
 use crate::{DurationExt, Error, ErrorCode, Result, RunId, Store, WorkerId};
 
 #[derive(Clone)]
@@ -94,7 +95,7 @@ impl Process {
         }
         watch::after_commit(self);
         drop(turn);
-        self.risk("crash_after", "lost_acknowledgement").map_err(|error| error.about(UNANSWERED))?;
+        self.risk("crash_after", "lost_acknowledgement").map_err(|error| error.with_fate(Fate::Unknown))?;
         self.travel("reply").await.and(outcome)
     }
 }
@@ -156,8 +157,8 @@ impl Session for Open {
         self.session.bulk(sql, rows).await
     }
 
-    async fn shortcut(&mut self, commits: &[&Commit]) -> Result<Vec<(RunId, u64)>> {
-        self.session.shortcut(commits).await
+    async fn append(&mut self, commits: &[&Commit]) -> Result<Vec<(RunId, u64)>> {
+        self.session.append(commits).await
     }
 
     async fn commit(self: Box<Self>) -> Result<()> {

@@ -2,10 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::backend::Transaction;
 use super::sql::{Value, args};
 use crate::run::{Commit, Guard};
-use crate::{Result, RunId};
 
 /// Moves run rows on, each only if its commit is still the rightful one. The guards are those of [`Guard`].
 pub(super) const ADVANCE: &str = "
@@ -50,21 +48,6 @@ const EVIDENCE: &str =
 const TAKEN_MAIL: &str =
     "WITH c (run, seen) AS ({rows}) DELETE FROM tollgate.inbox WHERE (run_id, position) IN
     (SELECT run_id, position FROM c JOIN tollgate.inbox ON run_id = run AND position <= seen)";
-
-/// Writes the commits that are accepted, and gives their runs with their mail counts.
-pub(super) async fn write(tx: &mut Transaction, commits: &[&Commit]) -> Result<Vec<(RunId, u64)>> {
-    let mut accepted = tx.0.shortcut(commits).await?;
-    let done: HashSet<_> = accepted.iter().map(|(run, _)| *run).collect();
-    let rest: Vec<_> = commits.iter().copied().filter(|commit| !done.contains(&commit.run)).collect();
-    accepted.extend(tx.bulk_query::<(RunId, u64)>(ADVANCE, advance_rows(&rest)).await?);
-    accepted.extend(tx.bulk_query::<(RunId, u64)>(CREATE, create_rows(commits)).await?);
-    let runs: HashSet<_> = accepted.iter().map(|(run, _)| *run).collect();
-    let commits: Vec<_> = commits.iter().copied().filter(|commit| runs.contains(&commit.run)).collect();
-    for (sql, rows) in SEQUELS {
-        tx.bulk(sql, rows(&commits)).await?;
-    }
-    Ok(accepted)
-}
 
 pub(super) fn advance_rows(commits: &[&Commit]) -> Vec<Vec<Value>> {
     let rows = commits.iter().filter(|commit| commit.birth.is_none()).map(|commit| {

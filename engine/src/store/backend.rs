@@ -7,7 +7,6 @@ use std::path::Path;
 
 use async_trait::async_trait;
 
-use super::append;
 use super::sql::{FromRow, Row, Value, decode};
 use crate::run::Commit;
 use crate::{Error, Result, RunId, WorkerId};
@@ -36,7 +35,7 @@ pub(crate) trait Backend: Send + Sync {
     /// Writes commits that have no effects, atomically. Gives the runs that were accepted, with their mail counts.
     async fn append(&self, commits: &[&Commit]) -> Result<Vec<(RunId, u64)>> {
         let mut tx = self.begin().await?;
-        let accepted = append::write(&mut tx, commits).await?;
+        let accepted = tx.append(commits).await?;
         tx.commit().await?;
         Ok(accepted)
     }
@@ -78,18 +77,26 @@ pub(crate) trait Backend: Send + Sync {
     }
 }
 
+/// A bulk statement with its rows.
+pub(crate) type Bulk = (&'static str, Vec<Vec<Value>>);
+
 #[async_trait]
 pub(crate) trait Session: Send {
     async fn query(&mut self, sql: &str, args: Vec<Value>) -> Result<Vec<Row>>;
 
-    /// Runs `sql` with `rows`, which are not empty, in place of `{rows}`. It may be run on them in parts.
+    /// Runs `sql` with `rows` in place of `{rows}`. It may be run on them in parts. A server is never given none.
     async fn bulk(&mut self, sql: &'static str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>>;
 
-    /// Moves on the rows of any commits that this database has a quicker way to accept, and gives their runs with
-    /// their mail counts. It refuses nothing: the shared statement judges whatever it leaves.
-    async fn shortcut(&mut self, _commits: &[&Commit]) -> Result<Vec<(RunId, u64)>> {
-        Ok(Vec::new())
+    /// Runs bulk statements that change different tables, and of which none reads what another writes.
+    async fn together(&mut self, statements: Vec<Bulk>) -> Result<()> {
+        for (sql, rows) in statements {
+            self.bulk(sql, rows).await?;
+        }
+        Ok(())
     }
+
+    /// Writes the rows and entries of those commits that are accepted, and gives their runs with their mail counts.
+    async fn append(&mut self, commits: &[&Commit]) -> Result<Vec<(RunId, u64)>>;
 
     async fn commit(self: Box<Self>) -> Result<()>;
 
@@ -119,6 +126,15 @@ impl Transaction {
 
     pub async fn bulk(&mut self, sql: &'static str, rows: Vec<Vec<Value>>) -> Result<()> {
         self.bulk_query::<i64>(sql, rows).await.map(drop)
+    }
+
+    pub async fn together(&mut self, statements: impl IntoIterator<Item = Bulk>) -> Result<()> {
+        let statements: Vec<_> = statements.into_iter().filter(|(_, rows)| !rows.is_empty()).collect();
+        if statements.is_empty() { Ok(()) } else { self.0.together(statements).await }
+    }
+
+    pub async fn append(&mut self, commits: &[&Commit]) -> Result<Vec<(RunId, u64)>> {
+        if commits.is_empty() { Ok(Vec::new()) } else { self.0.append(commits).await }
     }
 
     pub async fn lock_runs(&mut self, runs: impl IntoIterator<Item = RunId>) -> Result<()> {

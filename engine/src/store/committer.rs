@@ -14,6 +14,7 @@ use super::hub::Wakes;
 use super::sql::args;
 use super::{Core, Store, retry_deadlocks, unavailable};
 use crate::audit::head_text;
+use crate::error::Fate;
 use crate::run::{Commit, Letter};
 use crate::{Error, Restart, Result, RunId};
 
@@ -21,8 +22,6 @@ const MAX_BATCH_JOBS: usize = 1024;
 const MAX_BATCH_BYTES: usize = 16 << 20;
 /// How many batches a server is sent at once.
 const REMOTE_BATCHES: usize = 2;
-/// What a backend's error begins with if the call may have taken effect all the same.
-pub(crate) const UNANSWERED: &str = "no answer came";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Receipt {
@@ -214,7 +213,7 @@ async fn settle(core: &Core, batch: Vec<Job>) -> Result<()> {
         let began = std::time::Instant::now();
         let written = retry_deadlocks(|| write(core, &batch)).await;
         metrics::histogram!("tollgate_commit_seconds").record(began.elapsed());
-        let is_undone = written.as_ref().is_err_and(|error| !error.message().starts_with(UNANSWERED));
+        let is_undone = written.as_ref().is_err_and(|error| error.fate != Fate::Unknown);
         if is_undone && batch.len() > 1 && core.backend.read("SELECT 1", args![]).await.is_ok() {
             parts.extend([batch.split_off(batch.len() / 2), batch]);
             continue;

@@ -6,6 +6,7 @@ mod claims;
 mod clock;
 mod committer;
 mod effects;
+mod histories;
 mod hub;
 mod journals;
 #[cfg(feature = "postgres")]
@@ -23,6 +24,7 @@ use std::time::Duration;
 pub(crate) use backend::{Backend, Transaction};
 pub(crate) use committer::Receipt;
 pub(crate) use effects::{Delivery, deliver, write as write_in};
+pub(crate) use histories::Histories;
 pub(crate) use hub::{Bell, Wakes};
 pub(crate) use reads::{MAIL_PAGE, run_columns};
 pub(crate) use sql::{FromRow, Row, Value, args};
@@ -31,12 +33,9 @@ pub(crate) use tap::Cut;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 #[cfg(test)]
-pub(crate) use {
-    backend::Session,
-    committer::{UNANSWERED, adopt_this_thread},
-    sqlite::Sqlite,
-};
+pub(crate) use {backend::Session, committer::adopt_this_thread, sqlite::Sqlite};
 
+use crate::error::Fate;
 use crate::journal::Millis;
 use crate::{Error, ErrorCode, Keys, Result};
 
@@ -237,14 +236,12 @@ pub(crate) async fn retry_deadlocks<T, F: Future<Output = Result<T>>>(
 ) -> Result<T> {
     for _ in 0..5 {
         match transaction().await {
-            Err(error) if error.message().ends_with(DEADLOCK) => {}
+            Err(error) if error.fate == Fate::Deadlocked => {}
             outcome => return outcome,
         }
     }
     transaction().await
 }
-
-const DEADLOCK: &str = "it broke a deadlock";
 
 fn unavailable(cause: impl std::error::Error + 'static) -> Error {
     #[cfg(feature = "postgres")]

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::Store;
 use super::sql::{FromRow, Row, Value, args};
-use crate::audit::{Doubt, head_text, standing};
+use crate::audit::{Doubt, head_text};
 use crate::journal::StoredEntry;
-use crate::run::{History, Mail, RunRow, Summary};
+use crate::run::{Mail, RunRow, Summary};
 use crate::{Digest, Error, Payload, Result, RunId};
 
 /// How much mail one turn takes, unless steering lies further on.
@@ -14,7 +14,6 @@ pub(crate) const MAIL_PAGE: u64 = 1000;
 
 const FEW_ENTRIES: u64 = 64;
 const FEW_LETTERS: usize = 8;
-const HISTORY_PAGE: u64 = 512;
 
 /// The columns of a [`RunRow`], between two pieces of SQL.
 macro_rules! run_columns {
@@ -93,7 +92,7 @@ impl Store {
     }
 
     /// The same, adding to the `large` payloads that earlier pages had.
-    async fn page(
+    pub(super) async fn page(
         &self,
         run: RunId,
         from: u64,
@@ -101,11 +100,20 @@ impl Store {
         large: &mut HashMap<Digest, Payload>,
     ) -> Result<Vec<StoredEntry>> {
         let args = args![run, from, to];
-        let mut entries: Vec<StoredEntry> = if to.saturating_sub(from) < FEW_ENTRIES {
+        let entries = if to.saturating_sub(from) < FEW_ENTRIES {
             self.glance(ENTRIES, args).await?
         } else {
             self.read(ENTRIES, args).await?
         };
+        self.with_large_payloads(run, entries, large).await
+    }
+
+    pub(super) async fn with_large_payloads(
+        &self,
+        run: RunId,
+        mut entries: Vec<StoredEntry>,
+        large: &mut HashMap<Digest, Payload>,
+    ) -> Result<Vec<StoredEntry>> {
         let digests = entries.iter().filter_map(|entry| entry.evidence.as_ref());
         let missing: BTreeSet<_> =
             digests.filter(|digest| !large.contains_key(digest)).map(Digest::as_str).collect();
@@ -125,26 +133,6 @@ impl Store {
         self.entries(row.id, seq, seq).await?.pop().map_or(Ok(None), |entry| entry.checked_payload(&row.salt))
     }
 
-    /// All that replay needs, as of `row`. Each page is checked while the database reads the next.
-    pub(crate) async fn history(&self, row: RunRow) -> Result<History> {
-        let (run, from, last) = (row.id, row.replay_from.saturating_sub(1).max(1), row.last_seq);
-        let (mut history, mut large, mut signed) = (History::new(row, []), HashMap::new(), None);
-        let spans =
-            (from..=last).step_by(HISTORY_PAGE as usize).map(|at| (at, last.min(at + HISTORY_PAGE - 1)));
-        let mut page = Vec::new();
-        for (from, to) in (from > 1).then_some((1, 1)).into_iter().chain(spans) {
-            let next = self.page(run, from, to, &mut large);
-            page = futures::join!(next, async { history.extend(page) }).0?;
-            signed = page.iter().rfind(|entry| entry.signature.is_some()).cloned().or(signed);
-            if page.is_empty() {
-                break;
-            }
-        }
-        history.extend(page);
-        history.signed = signed.and_then(|entry| standing(self.keys(), self.id(), run, &entry));
-        Ok(history)
-    }
-
     /// The doubt, if any, about the head of a run that has ended, which is always signed.
     pub(crate) async fn doubt_after_end(&self, row: &RunRow) -> Result<Option<Doubt>> {
         let sql = "SELECT signature FROM tollgate.events WHERE run_id = $1 AND seq = $2";
@@ -161,10 +149,10 @@ impl Store {
         let sql = "SELECT event, payload FROM tollgate.inbox WHERE run_id = $1 AND position > $2
             AND position <= (SELECT CASE WHEN stop_at > $3 THEN stop_at ELSE $3 END FROM tollgate.runs WHERE id = $1)
             ORDER BY position";
-        let args = args![run, read, read + MAIL_PAGE];
-        let mut mail = self.glance(&format!("{sql} LIMIT {FEW_LETTERS}"), args.clone()).await?;
+        let after = |taken: usize| args![run, read + taken as u64, read + MAIL_PAGE];
+        let mut mail = self.glance(&format!("{sql} LIMIT {FEW_LETTERS}"), after(0)).await?;
         if mail.len() == FEW_LETTERS {
-            mail = self.read(sql, args).await?;
+            mail.extend(self.read(sql, after(FEW_LETTERS)).await?);
         }
         Ok(mail.into_iter().map(|(event, payload)| Mail { event, payload }).collect())
     }

@@ -11,6 +11,7 @@ use super::driver::Driver;
 use super::node::Node;
 use crate::journal::Millis;
 use crate::run::Route;
+use crate::store::Histories;
 use crate::{Lane, Result};
 
 /// The most runs that one statement claims, so that no interactive run waits long behind it.
@@ -74,8 +75,9 @@ async fn claim(node: &Arc<Node>) -> Result<Option<Millis>> {
         let (claimed, is_full) = (rows.len(), rows.len() == seats.len());
         // A seat that goes back unused must not wake this loop, which would then spin on rows that are locked.
         room_for(route).is_wanted.store(claimed > 0, SeqCst);
+        let histories = Arc::new(Histories::of(rows.iter().filter(|row| !node.is_cached(row.id))));
         for (row, seat) in rows.into_iter().zip(seats) {
-            Driver::resume(node, &lease, seat, row);
+            Driver::resume(node, &lease, seat, row, histories.clone());
         }
         if is_full {
             return Ok(Some(now));

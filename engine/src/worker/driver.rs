@@ -17,7 +17,7 @@ use super::node::{Node, Resident, Seat};
 use crate::activity::Attempt;
 use crate::journal::{Millis, OpId, Origin};
 use crate::run::{Commit, Facts, Guard, Machine, Next, Report, Route, RunRow};
-use crate::store::{Bell, MAIL_PAGE, Receipt};
+use crate::store::{Bell, Histories, MAIL_PAGE, Receipt};
 use crate::workflow::Fault;
 use crate::{Lane, Payload, Restart, Result, RunId, Store};
 
@@ -119,7 +119,7 @@ impl Driver {
     }
 
     /// Drives a run that has just been claimed.
-    pub fn resume(node: &Arc<Node>, lease: &Arc<Lease>, seat: Seat, row: RunRow) {
+    pub fn resume(node: &Arc<Node>, lease: &Arc<Lease>, seat: Seat, row: RunRow, claimed: Arc<Histories>) {
         let mut driver = Self::new(node, lease, seat, row.id, row.route.lane);
         (driver.epoch, driver.is_suspect, driver.is_takeover) =
             (row.epoch, row.route.suspect, row.crashes > 0);
@@ -129,17 +129,18 @@ impl Driver {
             let machine =
                 match cached.and_then(|machine| machine.reclaim(&row, driver.node.owner(&driver.lease))) {
                     Some(machine) => Box::new(machine),
-                    None => driver.load(row).await,
+                    None => driver.load(row, &claimed).await,
                 };
+            drop(claimed);
             driver.drive(machine).await;
         });
     }
 
-    async fn load(&mut self, row: RunRow) -> Box<Machine> {
+    async fn load(&mut self, row: RunRow, among: &Histories) -> Box<Machine> {
         let node = self.node.clone();
         // It may be the code itself that kills workers, so a run that is set aside is not replayed.
         let registry = (row.crashes < node.options.max_crashes).then_some(&*node.registry);
-        let history = Store::persist(|| node.store.history(row.clone())).await;
+        let history = Store::persist(|| among.take(&node.store, row.clone())).await;
         let mut machine =
             Box::new(Machine::load(history, registry, Some(node.owner(&self.lease)), node.store.now()));
         self.reports.retain(|report| !matches!(report, Report::Lost { .. }));
@@ -230,7 +231,7 @@ impl Driver {
             return None;
         }
         self.has_mail = row.mail_count > row.mail_read;
-        Some(self.load(row).await)
+        Some(self.load(row, &Histories::default()).await)
     }
 
     /// Acts on a turn that is now durable.

@@ -197,6 +197,10 @@ impl Node {
         lock(&self.cache).insert(machine.id(), machine);
     }
 
+    pub(super) fn is_cached(&self, run: RunId) -> bool {
+        lock(&self.cache).contains_key(&run)
+    }
+
     pub(super) fn cached(&self, run: RunId) -> Option<Box<Machine>> {
         lock(&self.cache).remove(&run)
     }

@@ -1,5 +1,7 @@
 //! Runs and other runs: results, keys, what a parent's end means, fan-out and continuing as new.
 
+use std::collections::BTreeMap;
+
 use tollgate_engine::*;
 
 use crate::fixtures::*;
@@ -160,6 +162,34 @@ on_both_stores!(
             rig.client.signal(children[newest_open], GO, &(finished as u32 + 2)).await?;
         }
         assert_eq!(rig.client.result::<Vec<Result<u32>>>(run).await?, expected);
+        Ok(())
+    }
+
+    async fn a_familys_timeline_gives_every_entry_once_however_its_reading_is_paced(
+        rig: &mut Rig,
+    ) -> Result<()> {
+        const LEAF: Workflow<u32, ()> = Workflow::new("leaf");
+        let code = job(async |ctx| {
+            let children = try_join_all((0..220).map(|number| ctx.child(LEAF, &number)));
+            ctx.sleep(1.days()).await.and(children.await)
+        });
+        let code = code.workflow(LEAF, async |ctx, number| {
+            try_join_all((0..if number == 7 { 600 } else { number % 3 }).map(|call| step(&ctx, call)))
+                .await?;
+            ctx.sleep(u64::from(number % 2).days()).await
+        });
+        let run = rig.run(code).await?;
+        let (mut family, mut read) = (rig.client.family_timeline(run), BTreeMap::<_, Vec<_>>::new());
+        for days in 0..3 {
+            rig.pass(days.days()).await?;
+            while let page @ [_, ..] = &family.next_page().await?[..] {
+                page.iter().for_each(|(run, entry)| read.entry(*run).or_default().push(entry.seq));
+            }
+        }
+        assert_eq!(read.len(), 221);
+        for (run, seqs) in read {
+            assert_eq!(seqs, Vec::from_iter(1..=rig.settles(run, RunState::Complete).await?.last_event_seq));
+        }
         Ok(())
     }
 

@@ -92,6 +92,31 @@ on_both_stores!(
         Ok(())
     }
 
+    async fn runs_that_are_claimed_together_are_each_checked(rig: &mut Rig) -> Result<()> {
+        let code = job(async |ctx| {
+            let large = step(&ctx, "x".repeat(20_000)).await?;
+            pay(&ctx, large.len()).await
+        });
+        let runs = [rig.run(code).await?, rig.start(JOB, &()).await?, rig.start(JOB, &()).await?];
+        let gates = try_join_all(runs.map(|run| rig.gate(run))).await?;
+        let [honest, changed, forged] = runs;
+        rig.crash().await;
+        rig.spoil(changed);
+        rig.spoil(forged);
+        rig.execute(&format!(
+            r#"UPDATE tollgate.evidence SET payload = '"x"' WHERE run_id = '{changed}';
+            UPDATE tollgate.events SET signature = 'nonsense' WHERE run_id = '{forged}' AND signature IS NOT NULL"#
+        ))
+        .await;
+        try_join_all(gates.into_iter().map(|gate| rig.client.approve(gate))).await?;
+        rig.restart().await?;
+        assert_eq!(rig.json(honest).await?, r#""20000""#);
+        says(&rig.settles(changed, RunState::Blocked).await?.latest_message, "entry 2 is damaged");
+        says(&rig.settles(forged, RunState::Blocked).await?.latest_message, "signature");
+        assert_eq!(rig.acts()[3..], ["20000"]);
+        Ok(())
+    }
+
     async fn the_chain_holds_when_writers_compete_and_their_clocks_disagree(rig: &mut Rig) -> Result<()> {
         let code = job(async |ctx| {
             for _ in 0..20 {

@@ -6,7 +6,7 @@ use super::Effects;
 use crate::journal::{Event, OpId, StoredEntry};
 use crate::run::{Commit, Effect, Letter, Summary};
 use crate::store::reads::{ENTRIES, LARGE_PAYLOADS};
-use crate::store::{Transaction, Value, append, args};
+use crate::store::{Transaction, Value, args};
 use crate::{Digest, Error, Payload, Restart, Result, RunId, RunState};
 
 /// A run's operation, and the run that it awaits.
@@ -70,7 +70,7 @@ pub(super) async fn apply<'a>(
     }
     let commits: Vec<_> = children.iter().map(|(.., commit)| *commit).collect();
     free_keys(tx, &commits).await?;
-    let made: HashSet<_> = append::write(tx, &commits).await?.into_iter().map(|(run, _)| run).collect();
+    let made: HashSet<_> = tx.append(&commits).await?.into_iter().map(|(run, _)| run).collect();
     let (made, refused): (Vec<_>, Vec<_>) =
         commits.into_iter().partition(|commit| made.contains(&commit.run));
     let holders = holders(tx, &refused).await?;

@@ -76,14 +76,14 @@ pub(crate) async fn deliver(
     boxes.retain(|_, mailbox| mailbox.has_new);
     wakes.mail.extend(boxes.iter().filter(|(_, mailbox)| mailbox.is_owned).map(|(run, _)| run));
     wakes.work |= boxes.values().any(|mailbox| !mailbox.is_owned);
-    tx.bulk("INSERT INTO tollgate.inbox {rows}", inbox).await?;
-    tx.bulk("INSERT INTO tollgate.mail_keys {rows}", keys).await?;
-    let sql = "WITH c (run, total, stop, at) AS ({rows})
+    let count = "WITH c (run, total, stop, at) AS ({rows})
         UPDATE tollgate.runs SET mail_count = total, stop_at = stop, due = at FROM c WHERE id = run";
-    tx.bulk(
-        sql,
-        boxes.iter().map(|(run, mailbox)| args![*run, mailbox.count, mailbox.stop_at, mailbox.due]).collect(),
-    )
+    let counts = boxes.iter().map(|(run, mailbox)| args![*run, mailbox.count, mailbox.stop_at, mailbox.due]);
+    tx.together([
+        ("INSERT INTO tollgate.inbox {rows}", inbox),
+        ("INSERT INTO tollgate.mail_keys {rows}", keys),
+        (count, counts.collect()),
+    ])
     .await?;
     Ok(deliveries)
 }

@@ -11,7 +11,6 @@ use std::collections::{BTreeMap, HashMap};
 
 pub(crate) use mail::{Delivery, deliver};
 
-use super::append;
 use super::backend::Transaction;
 use super::hub::Wakes;
 use super::sql::args;
@@ -38,7 +37,7 @@ pub(crate) async fn write(
     let limits = permits::lock(tx, &wanted).await?;
     lock_runs(tx, commits, letters, &wanted).await?;
     links::free_keys(tx, commits).await?;
-    let mut accepted: HashMap<_, _> = append::write(tx, commits).await?.into_iter().collect();
+    let mut accepted: HashMap<_, _> = tx.append(commits).await?.into_iter().collect();
 
     let mut effects = wanted;
     effects.retain(|(commit, _)| accepted.contains_key(&commit.run));

@@ -1,4 +1,4 @@
-//! Parameters and rows, as PostgreSQL wants them. A bulk statement's rows travel as one array a column.
+//! Parameters and rows, as PostgreSQL wants them. A bulk statement's rows travel as arrays, or one row as it is.
 
 use std::sync::Arc;
 
@@ -18,35 +18,45 @@ pub(super) struct Parameters {
 impl Parameters {
     pub fn of(values: Vec<Value>) -> Self {
         let mut this = Self::default();
-        for value in values {
-            let added = match value {
-                Value::Int(number) => this.arguments.add(number),
-                Value::Bool(flag) => this.arguments.add(flag),
-                Value::Text(text) => this.arguments.add(text),
-                Value::Json(text) => this.arguments.add(text.as_deref()),
-                Value::List(items) => this.arguments.add(items),
-            };
-            this.fault = this.fault.or(added.err());
-        }
+        values.iter().for_each(|value| this.add(value));
         this
     }
 
-    /// Adds rows, and gives the query that reads them back, whose columns are `c0`, `c1` and so on.
+    fn add(&mut self, value: &Value) {
+        let added = match value {
+            Value::Int(number) => self.arguments.add(number),
+            Value::Bool(flag) => self.arguments.add(flag),
+            Value::Text(_) | Value::Json(_) => self.arguments.add(as_text(value)),
+            Value::List(items) => self.arguments.add(items),
+        };
+        self.fault = self.fault.take().or(added.err());
+    }
+
+    fn add_array<'a>(&mut self, sample: &Value, column: impl Iterator<Item = &'a Value>) {
+        let added = match sample {
+            Value::Int(_) => self.arguments.add(column.map(as_int).collect::<Vec<_>>()),
+            Value::Bool(_) => {
+                self.arguments.add(column.map(|cell| matches!(cell, Value::Bool(true))).collect::<Vec<_>>())
+            }
+            _ => self.arguments.add(column.map(as_text).collect::<Vec<_>>()),
+        };
+        self.fault = self.fault.take().or(added.err());
+    }
+
+    /// Adds rows, and gives the query that reads them back, whose columns are `c0`, `c1` and so on. A lone row
+    /// needs no arrays, and the planner then makes no join of it.
     pub fn add_rows(&mut self, rows: &[Vec<Value>]) -> String {
-        let mut arrays = Vec::new();
+        let mut columns = Vec::new();
         for (index, sample) in rows.first().into_iter().flatten().enumerate() {
-            let column = rows.iter().map(|row| &row[index]);
-            let added = match sample {
-                Value::Int(_) => self.arguments.add(column.map(as_int).collect::<Vec<_>>()),
-                Value::Bool(_) => self
-                    .arguments
-                    .add(column.map(|cell| matches!(cell, Value::Bool(true))).collect::<Vec<_>>()),
-                _ => self.arguments.add(column.map(as_text).collect::<Vec<_>>()),
-            };
-            self.fault = self.fault.take().or(added.err());
-            arrays.push(format!("unnest(${}) AS c{index}", self.arguments.len()));
+            columns.push(if rows.len() == 1 {
+                self.add(sample);
+                format!("${} AS c{index}", self.arguments.len())
+            } else {
+                self.add_array(sample, rows.iter().map(|row| &row[index]));
+                format!("unnest(${}) AS c{index}", self.arguments.len())
+            });
         }
-        format!("SELECT * FROM (SELECT {}) AS given", arrays.join(", "))
+        format!("SELECT * FROM (SELECT {}) AS given", columns.join(", "))
     }
 
     pub async fn run(

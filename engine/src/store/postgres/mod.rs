@@ -1,5 +1,6 @@
 //! PostgreSQL: everything in the schema `tollgate`, one statement for a batch of steps, and `NOTIFY` for wake-ups.
 
+mod compound;
 mod dialect;
 mod pool;
 pub(super) mod url;
@@ -16,10 +17,9 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 use tollgate_migrations::POSTGRES;
 
-use super::append::{ADVANCE, CREATE, SEQUELS, advance_rows, create_rows};
-use super::backend::{Backend, Session, Transaction};
+use super::backend::{Backend, Bulk, Session, Transaction};
 use super::sql::{Row, Value, args, decode};
-use super::{DEADLOCK, check_format, no_store, unavailable};
+use super::{check_format, no_store, unavailable};
 use crate::run::Commit;
 use crate::{Error, Result, RunId};
 
@@ -84,11 +84,8 @@ fn with_tls_advice(error: Error) -> Error {
 
 /// A server's refusal in its own words, without what sqlx wraps them in.
 pub(super) fn explain(cause: &(dyn std::error::Error + 'static)) -> String {
-    match cause.downcast_ref().and_then(sqlx::Error::as_database_error) {
-        Some(refusal) if refusal.code().as_deref() == Some("40P01") => DEADLOCK.to_owned(),
-        Some(refusal) => refusal.message().to_owned(),
-        None => cause.to_string(),
-    }
+    let refusal = cause.downcast_ref().and_then(sqlx::Error::as_database_error);
+    refusal.map_or_else(|| cause.to_string(), |refusal| refusal.message().to_owned())
 }
 
 async fn format_version(connection: &mut PgConnection) -> Result<usize> {
@@ -142,29 +139,9 @@ impl Backend for Postgres {
         Ok(Transaction(Box::new(held)))
     }
 
-    /// The shared statements, as the parts of one.
     async fn append(&self, commits: &[&Commit]) -> Result<Vec<(RunId, u64)>> {
-        let mut parameters = Parameters::default();
-        let (mut parts, mut accepted) = (Vec::new(), Vec::new());
-        for (name, sql, rows) in
-            [("advanced", ADVANCE, advance_rows(commits)), ("created", CREATE, create_rows(commits))]
-        {
-            if !rows.is_empty() {
-                parts.push(format!("{name} AS ({})", sql.replace("{rows}", &parameters.add_rows(&rows))));
-                accepted.push(format!("SELECT * FROM {name}"));
-            }
-        }
-        parts.push(format!("accepted AS ({})", accepted.join(" UNION ALL ")));
-        for (number, (sql, rows)) in SEQUELS.into_iter().enumerate() {
-            let rows = rows(commits);
-            if !rows.is_empty() {
-                // `IS TRUE` makes the test a hashed lookup, where a join would be a loop within a loop.
-                let source =
-                    format!("{} WHERE (c0 IN (SELECT id FROM accepted)) IS TRUE", parameters.add_rows(&rows));
-                parts.push(format!("sequel_{number} AS ({})", sql.replace("{rows}", &source)));
-            }
-        }
-        decode(self.run(&format!("WITH {} SELECT * FROM accepted", parts.join(", ")), parameters).await?)
+        let (sql, parameters) = compound::append(commits);
+        decode(self.run(&sql, parameters).await?)
     }
 
     fn is_remote(&self) -> bool {
@@ -198,6 +175,16 @@ impl Session for Held {
         let mut parameters = Parameters::default();
         let sql = sql.replace("{rows}", &parameters.add_rows(&rows));
         self.run(&sql, parameters).await
+    }
+
+    async fn together(&mut self, statements: Vec<Bulk>) -> Result<()> {
+        let (sql, parameters) = compound::together(&statements);
+        self.run(&sql, parameters).await.map(drop)
+    }
+
+    async fn append(&mut self, commits: &[&Commit]) -> Result<Vec<(RunId, u64)>> {
+        let (sql, parameters) = compound::append(commits);
+        decode(self.run(&sql, parameters).await?)
     }
 
     async fn commit(mut self: Box<Self>) -> Result<()> {

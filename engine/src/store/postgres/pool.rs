@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use super::dialect::Parameters;
-use crate::store::committer::UNANSWERED;
+use crate::error::Fate;
 use crate::store::sql::Row;
 use crate::store::unavailable;
 use crate::{Error, Result};
@@ -104,11 +104,12 @@ impl Pool {
 
 impl Held {
     pub async fn run(&mut self, sql: &str, parameters: Parameters) -> Result<Vec<Row>> {
-        let mut is_refused = false;
-        let call =
-            parameters.run(&mut self.connection, sql).inspect_err(|error| is_refused = is_refusal(error));
-        let rows = within(ANSWER_WITHIN, call).await;
-        let rows = rows.map_err(|error| if is_refused { error } else { error.about(UNANSWERED) });
+        let mut fate = Fate::Unknown;
+        let call = parameters.run(&mut self.connection, sql).inspect_err(|error| fate = fate_after(error));
+        let rows = within(ANSWER_WITHIN, call).await.map_err(|error| match fate {
+            Fate::Unknown => error.about("no answer came").with_fate(fate),
+            _ => error.with_fate(fate),
+        });
         // Whatever broke this connection has probably broken the others.
         rows.inspect_err(|_| self.pool.idle().clear())
     }
@@ -118,10 +119,13 @@ impl Held {
     }
 }
 
-/// Whether the server has said that it undid the statement. One that is shutting down may have committed it.
-fn is_refusal(error: &sqlx::Error) -> bool {
-    let said = error.as_database_error().and_then(|said| said.try_downcast_ref::<PgDatabaseError>());
-    said.is_some_and(|said| said.severity() == PgSeverity::Error)
+/// A statement is undone only if the server says so. One that is shutting down may have committed it.
+fn fate_after(error: &sqlx::Error) -> Fate {
+    match error.as_database_error().and_then(|said| said.try_downcast_ref::<PgDatabaseError>()) {
+        Some(said) if said.code() == "40P01" => Fate::Deadlocked,
+        Some(said) if said.severity() == PgSeverity::Error => Fate::Undone,
+        _ => Fate::Unknown,
+    }
 }
 
 async fn within<T>(limit: Duration, call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {

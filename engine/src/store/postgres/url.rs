@@ -55,7 +55,7 @@ pub(in crate::store) fn parse(location: &str) -> Result<(PgConnectOptions, Strin
     }
     let name = options.get_application_name().unwrap_or("tollgate").to_owned();
     // PgBouncer refuses a client that sends `extra_float_digits`.
-    let options = options.application_name(&name).extra_float_digits(None).statement_cache_capacity(200);
+    let options = options.application_name(&name).extra_float_digits(None).statement_cache_capacity(500);
     let shown = format!("postgres://{}{path}", authority.rsplit('@').next().unwrap_or_default());
     Ok((options.disable_statement_logging(), shown))
 }

@@ -10,6 +10,7 @@ mod scrub;
 mod setup;
 mod steps;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError};
@@ -21,6 +22,7 @@ pub(crate) use files::{private_file, private_folder};
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
 
+use super::append::{ADVANCE, CREATE, SEQUELS, advance_rows, create_rows};
 use super::backend::{Backend, Session, Transaction};
 use super::sql::{Row, Value, decode};
 use super::{committer, unavailable};
@@ -215,12 +217,30 @@ impl Session for Write {
     }
 
     async fn bulk(&mut self, sql: &'static str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
         self.run(move |connection| dialect::bulk(connection, sql, &rows)).await
     }
 
-    async fn shortcut(&mut self, commits: &[&Commit]) -> Result<Vec<(RunId, u64)>> {
+    async fn append(&mut self, commits: &[&Commit]) -> Result<Vec<(RunId, u64)>> {
         let steps: Vec<_> = commits.iter().filter_map(|commit| steps::Step::of(commit)).collect();
-        self.run(move |connection| steps::advance(connection, steps)).await
+        let mut accepted = self.run(move |connection| steps::advance(connection, steps)).await?;
+        let among = |accepted: &[(RunId, u64)], is_wanted| {
+            let runs: HashSet<_> = accepted.iter().map(|(run, _)| *run).collect();
+            commits
+                .iter()
+                .copied()
+                .filter(|commit| runs.contains(&commit.run) == is_wanted)
+                .collect::<Vec<_>>()
+        };
+        let rest = among(&accepted, false);
+        for (sql, rows) in [(ADVANCE, advance_rows(&rest)), (CREATE, create_rows(&rest))] {
+            accepted.extend(decode::<(RunId, u64)>(self.bulk(sql, rows).await?)?);
+        }
+        let commits = among(&accepted, true);
+        self.together(SEQUELS.map(|(sql, rows)| (sql, rows(&commits))).into()).await?;
+        Ok(accepted)
     }
 
     async fn commit(mut self: Box<Self>) -> Result<()> {

@@ -256,3 +256,22 @@ async fn no_transaction_is_open_while_an_activity_runs() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_write_that_is_undone_to_break_a_deadlock_is_made_again() -> Result<()> {
+    let Some(database) = database() else { return Ok(()) };
+    let client = Client::new(&Store::open(database.url()).await?);
+    let run = client.start(EIGHTFOLD, &1).await?.id();
+    database.sql(
+        "CREATE SEQUENCE public.tries;
+        CREATE FUNCTION jam() RETURNS TRIGGER LANGUAGE plpgsql AS $$ BEGIN
+            IF nextval('public.tries') < 3 THEN RAISE deadlock_detected; END IF; RETURN NEW; END $$;
+        CREATE TRIGGER jam BEFORE INSERT ON tollgate.inbox FOR EACH ROW EXECUTE FUNCTION jam()",
+    );
+    client.signal(run, Signal::new("go"), &1).await?;
+    assert_eq!(
+        database.sql("SELECT last_value, (SELECT count(*) FROM tollgate.inbox) FROM public.tries").trim(),
+        "3|1"
+    );
+    Ok(())
+}
