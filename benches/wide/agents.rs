@@ -6,16 +6,19 @@ use std::time::{Duration, Instant};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tollgate::activities::model::{Reply, ScriptedModel};
+use tollgate::activities::model::{Message, Reply, ScriptedModel};
 use tollgate::activities::redact::Redactor;
 use tollgate::workflows::agent::{self, Agent, GovernedPolicy, Outcome, Policy, Runtime, Setup, Tool};
-use tollgate::{Context, Registry, Result, Worker, Workflow};
+use tollgate::{Client, Context, Registry, Result, Workflow};
 use tollgate_fakes::github::{FakeGitHub, REPO, TOKEN};
 use tollgate_fakes::model::{Answer, Api, FakeModel};
 
+use crate::doors;
+use crate::kinds::registry;
 use crate::place::Place;
 
-const READER: Workflow<GovernedPolicy, Outcome> = Workflow::new("reader").starts(GovernedPolicy::start);
+const READER: Workflow<GovernedPolicy, Outcome> =
+    Workflow::new("reader").starts(GovernedPolicy::start).reaches(|_| vec![]);
 const REVIEWS_AT_ONCE: u32 = 16;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -31,31 +34,37 @@ async fn reader(ctx: Context, policy: GovernedPolicy) -> Result<Outcome> {
     agent.finish(answer).await
 }
 
-/// An agent whose model answers at once: the run, its replay, and the size of its bundle.
-pub async fn conversation(place: &Place, turns: u64) -> Result<String> {
-    let model = ScriptedModel::new(move |prompt| match prompt.messages.len() as u64 / 2 + 1 {
-        number if number < turns => Reply::call("read", json!({"number": number})),
-        _ => Reply::text("Done"),
+/// Adds an agent whose model answers at once, and takes as many turns as its task names.
+pub fn register(registry: Registry) -> Registry {
+    let model = ScriptedModel::new(|prompt| {
+        let Message::User(task) = &prompt.messages[0] else { panic!("the task comes first") };
+        let turns: u64 = task.split_whitespace().find_map(|word| word.parse().ok()).expect("a number");
+        match prompt.messages.len() as u64 / 2 + 1 {
+            number if number < turns => Reply::call("read", json!({"number": number})),
+            _ => Reply::text("Done"),
+        }
     });
+    agent::register(registry.workflow(READER, reader), Runtime::default().with_model(model))
+}
+
+/// The agent's run, its replay, and the size of its bundle.
+pub async fn conversation(place: &Place, turns: u64) -> Result<String> {
     let policy = GovernedPolicy::new(Policy {
-        task: "Read every page".into(),
+        task: format!("Read {turns} pages"),
         max_turns: turns,
         permitted_action_scope: vec!["read".into()],
         read_only_actions: vec!["read".into()],
         ..Policy::default()
     })?;
-    let registry =
-        agent::register(Registry::new().workflow(READER, reader), Runtime::default().with_model(model));
-    let worker = Worker::start(&place.store().await?, registry).await?;
-    let (began, run) = (Instant::now(), worker.client().start(READER, &policy).await?);
-    let id = run.id();
-    assert_eq!(run.result().await?.usage.turns, turns);
-    let (ran, began) = (began.elapsed(), Instant::now());
-    assert!(worker.client().replay(id).await?.ok);
+    let (times, id) = doors::each(place, READER, &policy).await?;
+    let client = Client::new(&place.store().await?).with_registry(registry());
+    assert_eq!(client.result::<Outcome>(id).await?.usage.turns, turns);
+    let began = Instant::now();
+    assert!(client.replay(id).await?.ok);
     let replayed = began.elapsed();
     place.command(&format!("export {id} --out run.bundle")).await;
     let bytes = place.folder.path().join("run.bundle").metadata().expect("the bundle exists").len();
-    Ok(format!("{ran:.1?}; replay {replayed:.1?}; bundle {:.1} MB", bytes as f64 / 1e6))
+    Ok(format!("{times}; replay {replayed:.1?}; bundle {:.1} MB", bytes as f64 / 1e6))
 }
 
 /// A log with a secret on one line in a thousand, as text and as a string in JSON. It uses no store.

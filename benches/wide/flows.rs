@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use serde_json::json;
 use tollgate::*;
 
 use crate::doors::{self, Api};
@@ -26,15 +27,23 @@ pub async fn fan_out(place: &Place, workflow: Workflow<u64, ()>, width: u64) -> 
     Ok(doors::each(place, workflow, &width).await?.0)
 }
 
-/// 5,000 runs of ten steps, started here and worked by other processes.
-pub async fn workers(place: &Place, count: u64) -> Result<String> {
-    let client = Client::new(&place.store().await?);
-    let _workers: Vec<_> = (0..count).map(|_| place.spawn("worker")).collect();
-    while (client.workers().await?.len() as u64) < count {
+/// Runs of ten steps, started here and worked by one, two and four other processes.
+pub async fn workers(place: &Place, runs: u64) -> Result<String> {
+    let (client, mut workers, mut rates) = (Client::new(&place.store().await?), Vec::new(), Vec::new());
+    for count in [1, 2, 4] {
+        workers.resize_with(count, || place.spawn("worker"));
+        until_workers(&client, count).await?;
+        let time = many(runs, async |_| client.start(STEPS, &(10, 200)).await?.result().await).await?;
+        rates.push(format!("{count}: {}", rate(runs * 10, time, "steps")));
+    }
+    Ok(rates.join("; "))
+}
+
+async fn until_workers(client: &Client, count: usize) -> Result<()> {
+    while client.workers().await?.len() < count {
         tokio::time::sleep(10.millis()).await;
     }
-    let time = many(5000, async |_| client.start(STEPS, &(10, 200)).await?.result().await).await?;
-    Ok(rate(50_000, time, "steps"))
+    Ok(())
 }
 
 /// Timers that all come due at once.
@@ -67,33 +76,54 @@ pub async fn signals(place: &Place, count: u64) -> Result<String> {
     Ok(format!("library {library:.1?}; HTTP {:.1?}; CLI {command:.1?} each", began.elapsed() - command))
 }
 
-/// Runs that all want one key, which admits eight at a time.
+/// Runs that all want one key, which admits eight at a time: on one worker, and then with another process's too.
 pub async fn limits(place: &Place, count: u64) -> Result<String> {
     let worker = place.worker().await?;
-    let began = Instant::now();
-    many(count, async |_| worker.client().start(LIMITED, &()).await).await?;
-    worker.until_idle().await?;
-    Ok(rate(count, began.elapsed(), "calls"))
+    let round = async || {
+        let began = Instant::now();
+        many(count, async |_| worker.client().start(LIMITED, &()).await).await?;
+        worker.until_idle().await.map(|()| rate(count, began.elapsed(), "calls"))
+    };
+    let alone = round().await?;
+    let _rival = place.spawn("worker");
+    until_workers(&worker.client(), 2).await?;
+    Ok(format!("one worker {alone}; two {}", round().await?))
 }
 
-/// From a decision in this process until its action starts in a worker's, which has been idle for a while.
+/// From a decision until its action starts in another process, a worker that has been idle for a while. Over HTTP
+/// that process is the server itself.
 pub async fn decisions(place: &Place, count: u64) -> Result<String> {
     let client = Client::new(&place.store().await?).with_registry(registry());
-    let _worker = place.spawn("worker");
+    let worker = place.spawn("worker");
+    let library = p50(&client, count, async |gate| client.approve(gate).await).await?;
+    let typed = async |gate| Ok(place.command(&format!("approve {gate}")).await);
+    let command = p50(&client, count, typed).await?;
+    drop(worker);
+    let api = Api::serve(place).await?;
+    let posted = async |gate| Ok(api.post(&format!("/gates/{gate}/approve"), json!({})).await);
+    let http = p50(&client, count, posted).await?;
+    Ok(format!("p50: library {library:.1?}; CLI {command:.1?}; HTTP {http:.1?}"))
+}
+
+async fn p50<T>(client: &Client, count: u64, approve: impl AsyncFn(GateId) -> Result<T>) -> Result<Duration> {
     let mut samples = Vec::new();
     for number in 0..count {
         let run = client.start(GATED, &number).await?.id();
         client.settled(run).await?;
         tokio::time::sleep((400 + number % 23).millis()).await;
-        samples.push(decide(&client, run).await?);
+        samples.push(decide(client, run, &approve).await?);
     }
-    Ok(format!("p50 {:.1?}", median(samples)))
+    Ok(median(samples))
 }
 
 /// Approves a run's gate, and gives the time until its action started.
-pub async fn decide(client: &Client, run: RunId) -> Result<Duration> {
+pub async fn decide<T>(
+    client: &Client,
+    run: RunId,
+    approve: impl AsyncFn(GateId) -> Result<T>,
+) -> Result<Duration> {
     let gate = client.gates_of(run).await?[0].gate_id;
     let decided = micros();
-    client.approve(gate).await?;
+    approve(gate).await?;
     Ok(Duration::from_micros((client.result::<u128>(run).await? - decided) as u64))
 }

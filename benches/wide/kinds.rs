@@ -30,7 +30,7 @@ pub fn payload(number: u64, size: usize) -> String {
 }
 
 pub fn registry() -> Registry {
-    Registry::new()
+    crate::agents::register(Registry::new())
         .activity(ECHO, async |_, text| Ok(text))
         .activity(ACT, async |_, _| Ok(micros()))
         .workflow(STEPS, async |ctx, (steps, size)| {

@@ -12,8 +12,9 @@ use crate::place::{Place, many, median, memory, rate};
 const SAMPLES: u64 = 50;
 
 pub async fn waiting(place: &Place, count: u64) -> Result<String> {
-    let first = park(place, SAMPLES).await?.0;
-    let wake_empty = wake(place, &first).await?;
+    // The first round only warms the store up, so that a cold start does not flatter the full one.
+    wake(place, &park(place, SAMPLES).await?.0).await?;
+    let wake_empty = wake(place, &park(place, SAMPLES).await?.0).await?;
     let (runs, filling) = park(place, count).await?;
     let mut report = format!("filled in {}", rate(count, filling, "runs"));
 
@@ -43,10 +44,10 @@ pub async fn waiting(place: &Place, count: u64) -> Result<String> {
     Ok(report)
 }
 
-/// A store of runs that have all ended, which are moved to an archive.
+/// A store of runs of one step that have all ended, which are moved to an archive.
 pub async fn finished(place: &Place, count: u64) -> Result<String> {
     let worker = place.worker().await?;
-    many(count, async |_| worker.client().start(STEPS, &(0, 0)).await?.result().await).await?;
+    many(count, async |_| worker.client().start(STEPS, &(1, 200)).await?.result().await).await?;
     worker.shutdown().await?;
     let (time, mib) = place.command("prune --older-than 0s --out archive.bundle").await;
     assert!(Client::new(&place.store().await?).runs(&RunFilter::default()).await?.is_empty());
@@ -71,8 +72,9 @@ async fn park(place: &Place, count: u64) -> Result<(Vec<RunId>, Duration)> {
 /// The median time to wake each run, on a worker that has none of them in memory.
 async fn wake(place: &Place, runs: &[RunId]) -> Result<Duration> {
     let (worker, mut samples) = (place.worker().await?, Vec::new());
+    let client = worker.client();
     for run in runs {
-        samples.push(decide(&worker.client(), *run).await?);
+        samples.push(decide(&client, *run, async |gate| client.approve(gate).await).await?);
     }
     worker.shutdown().await.map(|()| median(samples))
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use tokio::task::JoinSet;
 use tollgate::*;
@@ -26,13 +27,15 @@ pub async fn full_load(place: &Place, seconds: u64) -> Result<String> {
     let mut report = String::new();
     for window in 1..=WINDOWS {
         let length = seconds / WINDOWS;
-        tokio::time::sleep(length.seconds()).await;
-        let (rate, mib) = (steps.swap(0, Relaxed) / length, memory(Some(std::process::id()), "VmRSS:"));
-        report += &format!(
-            "\n  to {} s: {rate} steps/s, {mib} MiB, log {} MiB",
-            window * length,
-            log_bytes(place) >> 20
-        );
+        let (began, mut log) = (Instant::now(), 0);
+        while began.elapsed() < length.seconds() {
+            tokio::time::sleep(if place.cluster.is_some() { 5.seconds() } else { 50.millis() }).await;
+            log = log.max(log_bytes(place) >> 20);
+        }
+        let rate = steps.swap(0, Relaxed) as f64 / began.elapsed().as_secs_f64();
+        let (end, peak) = (window * length, memory(Some(std::process::id()), "VmHWM:"));
+        report +=
+            &format!("\n  to {end} s: {rate:.0} steps/s, peak so far {peak} MiB, log at most {log} MiB");
     }
     lanes.try_join_next().and_then(|lane| lane.ok()).transpose()?;
     lanes.shutdown().await;
