@@ -95,17 +95,19 @@ pub async fn limits(place: &Place, count: u64) -> Result<String> {
 pub async fn decisions(place: &Place, count: u64) -> Result<String> {
     let client = Client::new(&place.store().await?).with_registry(registry());
     let worker = place.spawn("worker");
-    let library = p50(&client, count, async |gate| client.approve(gate).await).await?;
-    let typed = async |gate| Ok(place.command(&format!("approve {gate}")).await);
+    let library = p50(&client, count, async |gate| client.approve(gate.gate_id).await).await?;
+    let typed = async |gate: Gate| Ok(place.command(&format!("approve {}", gate.gate_id)).await);
     let command = p50(&client, count, typed).await?;
     drop(worker);
     let api = Api::serve(place).await?;
-    let posted = async |gate| Ok(api.post(&format!("/gates/{gate}/approve"), json!({})).await);
+    let posted = async |Gate { gate_id, action_digest, .. }| {
+        Ok(api.post(&format!("/gates/{gate_id}/approve"), json!({"digest": action_digest})).await)
+    };
     let http = p50(&client, count, posted).await?;
     Ok(format!("p50: library {library:.1?}; CLI {command:.1?}; HTTP {http:.1?}"))
 }
 
-async fn p50<T>(client: &Client, count: u64, approve: impl AsyncFn(GateId) -> Result<T>) -> Result<Duration> {
+async fn p50<T>(client: &Client, count: u64, approve: impl AsyncFn(Gate) -> Result<T>) -> Result<Duration> {
     let mut samples = Vec::new();
     for number in 0..count {
         let run = client.start(GATED, &number).await?.id();
@@ -120,9 +122,9 @@ async fn p50<T>(client: &Client, count: u64, approve: impl AsyncFn(GateId) -> Re
 pub async fn decide<T>(
     client: &Client,
     run: RunId,
-    approve: impl AsyncFn(GateId) -> Result<T>,
+    approve: impl AsyncFn(Gate) -> Result<T>,
 ) -> Result<Duration> {
-    let gate = client.gates_of(run).await?[0].gate_id;
+    let gate = client.gates_of(run).await?.remove(0);
     let decided = micros();
     approve(gate).await?;
     Ok(Duration::from_micros((client.result::<u128>(run).await? - decided) as u64))

@@ -74,7 +74,7 @@ async fn wake(place: &Place, runs: &[RunId]) -> Result<Duration> {
     let (worker, mut samples) = (place.worker().await?, Vec::new());
     let client = worker.client();
     for run in runs {
-        samples.push(decide(&client, *run, async |gate| client.approve(gate).await).await?);
+        samples.push(decide(&client, *run, async |gate| client.approve(gate.gate_id).await).await?);
     }
     worker.shutdown().await.map(|()| median(samples))
 }
