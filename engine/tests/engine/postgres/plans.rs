@@ -25,10 +25,12 @@ const CROWD: &str = "
     INSERT INTO tollgate.limits SELECT id FROM ids;
     INSERT INTO tollgate.permits SELECT id, 1, 1, 'crowded', FALSE, n, 0 FROM ids";
 
-/// The statements that touch many pages, by their calls and rows. A scan of any index above is 100 or more.
+/// The statements that touch many pages, by their calls and rows. A scan of any index above is 100 or more. Each write
+/// is allowed the pages on its way down an index, since a statement of several parts does not count the rows it writes.
 const GREEDY: &str = "
-    SELECT (shared_blks_hit + shared_blks_read) / greatest(calls, rows), query FROM pg_stat_statements
-    WHERE query LIKE '%tollgate.%' AND (shared_blks_hit + shared_blks_read) / greatest(calls, rows) > 70";
+    SELECT pages, query FROM pg_stat_statements,
+        LATERAL (SELECT (shared_blks_hit + shared_blks_read - 3 * wal_records) / greatest(calls, rows)) AS each (pages)
+    WHERE query LIKE '%tollgate.%' AND pages > 70";
 
 fn everything() -> Registry {
     let child = async |ctx: Context, n: u64| {
