@@ -33,19 +33,20 @@ impl Histories {
 
     /// The same as [`Store::history`].
     pub async fn take(&self, store: &Store, row: RunRow) -> Result<History> {
-        let Some(mut entries) = self.entries(store, row.id).await? else { return store.history(row).await };
+        let Some(mut entries) = self.entries(store, row.id).await else { return store.history(row).await };
         entries.retain(|entry| entry.seq <= row.last_seq);
         let entries = store.with_large_payloads(row.id, entries, &mut HashMap::new()).await?;
         let signed = last_signed(&entries);
         Ok(store.judged(History::new(row, entries), signed))
     }
 
-    async fn entries(&self, store: &Store, run: RunId) -> Result<Option<Vec<StoredEntry>>> {
+    /// If the shared read fails, each run reads its own, so that a damaged one holds up no other.
+    async fn entries(&self, store: &Store, run: RunId) -> Option<Vec<StoredEntry>> {
         if self.short.len() < 2 || !self.short.contains(&run) {
-            return Ok(None);
+            return None;
         }
-        let journals = self.journals.get_or_try_init(|| self.read(store)).await?;
-        Ok(journals.lock().unwrap_or_else(PoisonError::into_inner).remove(&run))
+        let journals = self.journals.get_or_init(async || self.read(store).await.unwrap_or_default()).await;
+        journals.lock().unwrap_or_else(PoisonError::into_inner).remove(&run)
     }
 
     async fn read(&self, store: &Store) -> Result<Mutex<Journals>> {

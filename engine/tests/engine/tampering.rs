@@ -144,3 +144,25 @@ on_both_stores!(
         Ok(())
     }
 );
+
+#[tokio::test]
+async fn a_run_that_cannot_be_read_holds_up_none_that_is_claimed_with_it() {
+    let body = async |rig: &mut Rig| {
+        let code = job(async |ctx| pay(&ctx, 1).await);
+        let runs @ [honest, unreadable] = [rig.run(code).await?, rig.start(JOB, &()).await?];
+        let gates = try_join_all(runs.map(|run| rig.gate(run))).await?;
+        rig.crash().await;
+        try_join_all(gates.into_iter().map(|gate| rig.client.approve(gate))).await?;
+        let renumber = |from, to| {
+            format!("UPDATE tollgate.events SET seq = {to} WHERE run_id = '{unreadable}' AND seq = {from}")
+        };
+        rig.execute(&renumber(2.0, 1.5)).await;
+        rig.restart().await?;
+        assert_eq!(rig.json(honest).await?, r#""1""#);
+        assert_eq!(rig.acts(), ["1"]);
+        rig.execute(&renumber(1.5, 2.0)).await;
+        assert_eq!(rig.json(unreadable).await?, r#""1""#);
+        Ok(())
+    };
+    Rig::sqlite().await.test(body).await;
+}
