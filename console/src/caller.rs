@@ -1,6 +1,5 @@
 //! Who is behind a request.
 
-use std::convert::Infallible;
 use std::ops::Deref;
 use std::time::Duration;
 
@@ -82,7 +81,7 @@ impl Caller {
             caller.is_cut_off().await;
             drop(place);
         });
-        let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default());
+        let events = Sse::new(events.map(Ok::<_, !>)).keep_alive(KeepAlive::default());
         Ok(([("x-accel-buffering", "no")], events).into_response())
     }
 

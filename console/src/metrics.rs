@@ -41,5 +41,5 @@ pub(crate) async fn read_metrics(caller: Caller, (): ()) -> Result<Text> {
     let gates = caller.undecided().await?;
     gauge!("tollgate_open_gates").set(gates.count as f64);
     gauge!("tollgate_oldest_open_gate_seconds").set(gates.age);
-    Ok(Text(RECORDER.as_ref().map(PrometheusHandle::render).unwrap_or_default()))
+    Ok(Text(RECORDER.as_ref().map_or_default(PrometheusHandle::render)))
 }

@@ -1,5 +1,7 @@
 //! Exports the engine's `attempt` spans to OpenTelemetry. Each names its trace, so no process need remember one.
 
+use std::mem::DropGuard;
+
 use opentelemetry::trace::{
     Span as _, SpanContext, SpanId, Status, TraceContextExt, TraceFlags, TraceId, TraceState, Tracer,
     TracerProvider,
@@ -14,17 +16,8 @@ use tracing_subscriber::filter::{LevelFilter, filter_fn};
 use tracing_subscriber::layer::{self, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-/// Sends what is left as it is dropped.
-pub struct Flush(SdkTracerProvider);
-
-impl Drop for Flush {
-    fn drop(&mut self) {
-        _ = self.0.shutdown();
-    }
-}
-
-/// A layer that exports, if the standard variables name a collector.
-pub fn export<S: Subscriber + for<'a> LookupSpan<'a>>() -> Option<(impl Layer<S>, Flush)> {
+/// A layer that exports, if the standard variables name a collector, and a guard that sends what is left as it drops.
+pub fn export<S: Subscriber + for<'a> LookupSpan<'a>>() -> Option<(impl Layer<S>, impl Drop + use<S>)> {
     ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"]
         .into_iter()
         .find_map(std::env::var_os)?;
@@ -37,7 +30,7 @@ pub fn export<S: Subscriber + for<'a> LookupSpan<'a>>() -> Option<(impl Layer<S>
     let attempts = filter_fn(|span| span.name() == "attempt" && span.target().starts_with("tollgate_engine"));
     let layer =
         Attempts(provider.tracer("tollgate")).with_filter(attempts.with_max_level_hint(LevelFilter::DEBUG));
-    Some((layer, Flush(provider)))
+    Some((layer, DropGuard::new(provider, |provider| _ = provider.shutdown())))
 }
 
 struct Attempts(SdkTracer);

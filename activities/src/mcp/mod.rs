@@ -72,7 +72,7 @@ impl Server {
         let owner = if self.config.stateful { run } else { "" };
         let mut slots = self.slots();
         let known = slots.iter().position(|(run, _)| run == owner).and_then(|at| slots.remove(at));
-        let slot = known.map(|(_, slot)| slot).unwrap_or_default();
+        let slot = known.map_or_default(|(_, slot)| slot);
         if slots.len() == MAX_SESSIONS {
             slots.pop_front();
         }

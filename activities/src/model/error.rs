@@ -68,7 +68,7 @@ impl ModelError {
             300..=399 | 404 => " (check AGENT_MODEL_URL, AGENT_MODEL_API and AGENT_MODEL_ID)",
             _ => "",
         };
-        let request = request_id(headers).map(|id| format!(" [request {id}]")).unwrap_or_default();
+        let request = request_id(headers).map_or_default(|id| format!(" [request {id}]"));
         Self {
             message: format!("the model's server answered {}: {said}{advice}{request}", status.as_u16()),
             status: Some(status.as_u16()),

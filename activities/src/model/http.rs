@@ -96,5 +96,5 @@ async fn read_bounded(mut response: Response) -> Result<String, ModelError> {
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(String::from_utf8_lossy(&body).into_owned())
+    Ok(String::from_utf8_lossy_owned(body))
 }

@@ -37,7 +37,7 @@ impl<'a> Node<'a> {
             Self::Array(items) if items.is_empty() => writeln!(text, "{lead} []"),
             Self::Object(members) => {
                 // An item's first field goes beside its dash.
-                let mut dash = Some(format!("{lead} ")).filter(|_| lead.trim_start() == "-");
+                let mut dash = (lead.trim_start() == "-").then(|| format!("{lead} "));
                 if dash.is_none() {
                     writeln!(text, "{lead}")?;
                 }

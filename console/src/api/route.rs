@@ -94,7 +94,7 @@ impl Api {
         let (path, id) = (format!("{}{path}", self.prefix), std::any::type_name::<H>().rsplit("::").next());
         let json = json!({ "operationId": id, "summary": summary, "security": [{ "token": [permission] }] });
         let mut operation = Operation { schemas: &mut self.schemas, parameters: Vec::new(), json };
-        for name in path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {
+        for name in path.split('/').filter_map(|part| part.strip_circumfix('{', '}')) {
             let mut schema = json!({ "type": "string", "minLength": 1 });
             if name.ends_with("_id") {
                 schema["format"] = "uuid".into();

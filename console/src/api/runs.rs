@@ -17,7 +17,7 @@ use crate::caller::Caller;
 use crate::problem::Result;
 
 pub(super) async fn list_workflows(caller: Caller, (): ()) -> Result<Json<Vec<WorkflowInfo>>> {
-    Ok(Json(caller.code().map(Registry::workflows).unwrap_or_default()))
+    Ok(Json(caller.code().map_or_default(Registry::workflows)))
 }
 
 pub(super) async fn list_workers(caller: Caller, (): ()) -> Result<Json<Vec<WorkerInfo>>> {

@@ -1,7 +1,7 @@
 //! A triage batch as a board.
 
 use axum::extract::{Path, Query};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 use tollgate_workflows::triage::{self, PrReport, PrStatus};
 
@@ -34,7 +34,7 @@ pub(super) async fn show(
     caller: Caller,
     Path(run): Path<String>,
     Query(Place { skip }): Query<Place>,
-) -> Result<Markup> {
+) -> Result<Html> {
     let run = find(&caller, &run).await?;
     let mut batch = triage::report_part(&caller, run.run_id, skip as usize, PAGE as usize + 1).await?;
     let from = |skip: u32| format!("/runs/{}/board?skip={skip}", run.run_id);
@@ -67,7 +67,7 @@ pub(super) async fn show(
     Ok(page(&caller, &run, "/board", content))
 }
 
-fn card(pr: &PrReport) -> Markup {
+fn card(pr: &PrReport) -> Html {
     html! {
         article.card.stack {
             div {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::Value;
 use tollgate_activities::text::outline::indented;
 use tollgate_activities::text::visible;
@@ -66,7 +66,7 @@ impl Editor {
         Self { fields: editable.iter().map(field).collect(), original }
     }
 
-    pub fn controls(&self) -> Markup {
+    pub fn controls(&self) -> Html {
         html! { @for field in &self.fields { (field.show()) } }
     }
 
@@ -126,7 +126,7 @@ impl Field {
         format!("field.{}", self.name)
     }
 
-    fn show(&self) -> Markup {
+    fn show(&self) -> Html {
         let Self { name, help, control, initial } = self;
         html! {
             label {
@@ -187,6 +187,6 @@ mod tests {
         let sent = Posted(sent.map(|(name, typed)| (format!("field.{name}"), typed.to_owned())).into());
         let expected = r#"{"big":1.10,"crlf":"a\r\nb","limit":7,"note":"1\n2","size":"m","tags":["a","b"],"urgent":true}"#;
         assert_eq!(editor().read(&sent).unwrap().as_str(), expected);
-        assert_eq!(editor().controls().0.matches("<select").count(), 2);
+        assert_eq!(editor().controls().into_string().matches("<select").count(), 2);
     }
 }

@@ -1,7 +1,7 @@
 //! A run's journal: its entries, the exact payload of each, and the check of its audit.
 
 use axum::extract::{Path, Query};
-use maud::{Markup, html};
+use maud::{Html, html};
 use tollgate_activities::text::counted;
 use tollgate_engine::permission;
 
@@ -16,7 +16,7 @@ pub(super) async fn events(
     caller: Caller,
     Path(run): Path<String>,
     Query(window): Query<Window>,
-) -> Result<Markup> {
+) -> Result<Html> {
     let run = find(&caller, &run).await?;
     let (entries, links) = window.read(&caller, &run, "/events", PAGE).await?;
     let may_read = caller.actor().has(permission::EVIDENCE);
@@ -39,7 +39,7 @@ pub(super) async fn events(
     Ok(page(&caller, &run, "/events", content))
 }
 
-pub(super) async fn payload(caller: Caller, Path((run, seq)): Path<(String, u64)>) -> Result<Markup> {
+pub(super) async fn payload(caller: Caller, Path((run, seq)): Path<(String, u64)>) -> Result<Html> {
     let run = find(&caller, &run).await?;
     let content = html! {
         @match caller.evidence(run.run_id, seq..=seq).await?.pop() {
@@ -54,7 +54,7 @@ pub(super) async fn payload(caller: Caller, Path((run, seq)): Path<(String, u64)
     Ok(page(&caller, &run, "/events", content))
 }
 
-pub(super) async fn audit(caller: Caller, Path(run): Path<String>) -> Result<Markup> {
+pub(super) async fn audit(caller: Caller, Path(run): Path<String>) -> Result<Html> {
     let run = find(&caller, &run).await?;
     let _place = caller.place()?;
     let found = caller.verify(run.run_id).await?;

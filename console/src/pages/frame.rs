@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 use tollgate_activities::text::visible;
 use tollgate_engine::{Client, Digest};
 
@@ -58,7 +58,7 @@ impl Page<'_> {
         Self { section, title: section, is_live: true }
     }
 
-    pub fn show(self, client: &Client, content: Markup) -> Markup {
+    pub fn show(self, client: &Client, content: Html) -> Html {
         let body = html! {
             a.skip href="#main" { "Skip to the content" }
             header.side {
@@ -83,11 +83,11 @@ impl Page<'_> {
     }
 }
 
-fn brand() -> Markup {
-    html! { a.brand href="/" { (PreEscaped(LOGO)) "Tollgate" } }
+fn brand() -> Html {
+    html! { a.brand href="/" { (Html::from_already_escaped_const(LOGO)) "Tollgate" } }
 }
 
-fn document(title: &str, class: &str, body: Markup) -> Markup {
+fn document(title: &str, class: &str, body: Html) -> Html {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -104,12 +104,12 @@ fn document(title: &str, class: &str, body: Markup) -> Markup {
     }
 }
 
-fn alone(title: &str, content: Markup) -> Markup {
+fn alone(title: &str, content: Html) -> Html {
     document(title, "alone", html! { (brand()) main.card.padded.stack { h1 { (title) } (content) } })
 }
 
 /// The form that posts `secret` to `/sign-in`: a link's `code`, or else whatever link or token is pasted in.
-pub(crate) fn sign_in(code: Option<&str>, refusal: Option<&str>) -> Markup {
+pub(crate) fn sign_in(code: Option<&str>, refusal: Option<&str>) -> Html {
     let content = html! {
         @if let Some(refusal) = refusal { p.banner.bad role="alert" { (sentence(refusal)) } }
         form.stack method="post" action="/sign-in" data-plain {
@@ -128,7 +128,7 @@ pub(crate) fn sign_in(code: Option<&str>, refusal: Option<&str>) -> Markup {
     alone("Sign in", content)
 }
 
-pub(crate) fn problem(problem: &Problem) -> Markup {
+pub(crate) fn problem(problem: &Problem) -> Html {
     let content = html! {
         p role="alert" { (sentence(&problem.detail)) }
         p.muted { code { (problem.code) } }

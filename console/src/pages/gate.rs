@@ -1,7 +1,7 @@
 //! A run's gates as the person who must judge them sees them.
 
 use futures::future::try_join_all;
-use maud::{Markup, html};
+use maud::{Html, html};
 use tollgate_engine::{Client, Gate, GateState, Status};
 
 use super::editor::Editor;
@@ -16,7 +16,7 @@ pub(super) fn editor(gate: &Gate) -> Editor {
 }
 
 /// Gates of one run, under a line that says what the run is about.
-pub(super) async fn group(client: &Client, gates: &[Gate], is_in_list: bool) -> Result<Markup> {
+pub(super) async fn group(client: &Client, gates: &[Gate], is_in_list: bool) -> Result<Html> {
     let Some(first) = gates.first() else { return Ok(html! {}) };
     let run = client.status(first.run_id).await?;
     let cards = try_join_all(gates.iter().map(|gate| card(client, gate, &run, is_in_list))).await?;
@@ -54,7 +54,7 @@ fn short_name(repository: &str) -> &str {
     repository.strip_prefix('/').and_then(|path| path.rsplit('/').next()).unwrap_or(repository)
 }
 
-async fn card(client: &Client, gate: &Gate, run: &Status, is_in_list: bool) -> Result<Markup> {
+async fn card(client: &Client, gate: &Gate, run: &Status, is_in_list: bool) -> Result<Html> {
     let (id, proposal, now) = (gate.gate_id, &gate.proposal, client.now());
     let is_open = gate.state == GateState::Open;
     let may_decide = is_open && client.actor().has(gate.permission());
@@ -100,7 +100,7 @@ fn seen(gate: &Gate) -> String {
 }
 
 /// Why there is a gate, and the votes so far.
-fn grounds(client: &Client, gate: &Gate) -> Markup {
+fn grounds(client: &Client, gate: &Gate) -> Html {
     let proposal = &gate.proposal;
     let yeses = gate.votes.iter().filter(|vote| vote.approved).count();
     html! {
@@ -119,11 +119,11 @@ fn grounds(client: &Client, gate: &Gate) -> Markup {
     }
 }
 
-fn actions(client: &Client, gate: &Gate) -> Markup {
+fn actions(client: &Client, gate: &Gate) -> Html {
     let me = client.actor().name();
     let is_excluded = gate.proposal.excluded.as_deref() == Some(me);
     let has_voted = gate.votes.iter().any(|vote| vote.by == me);
-    let form = |verdict: &str, content: Markup| {
+    let form = |verdict: &str, content: Html| {
         html! {
             form.stack method="post" action="/gates" {
                 input type="hidden" name="gate" value=(seen(gate));
@@ -132,7 +132,7 @@ fn actions(client: &Client, gate: &Gate) -> Markup {
             }
         }
     };
-    let panel = |label: &str, key: &str, content: Markup| {
+    let panel = |label: &str, key: &str, content: Html| {
         html! {
             details.panel id={ (key) "-" (gate.gate_id) } name={ "panel-" (gate.gate_id) } {
                 summary.button data-key=(key) { (label) }

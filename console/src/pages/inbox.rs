@@ -6,7 +6,7 @@ use axum::Form;
 use axum::extract::{Path, Query};
 use axum::response::Redirect;
 use futures::future::try_join_all;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::{Deserialize, Serialize};
 use tollgate_engine::{Ballot, Client, Gate, GateFilter, GateId, GateState};
 
@@ -52,7 +52,7 @@ impl Filters {
         url("/", &Self { after, ..self.clone() })
     }
 
-    fn form(&self, gates: &[Gate]) -> Markup {
+    fn form(&self, gates: &[Gate]) -> Html {
         let actions: BTreeSet<_> = gates.iter().map(|gate| &gate.proposal.action.name).collect();
         html! {
             form #filters .filters action="/" role="search" {
@@ -74,7 +74,7 @@ impl Filters {
     }
 }
 
-pub(super) async fn list(caller: Caller, Query(filters): Query<Filters>) -> Result<Markup> {
+pub(super) async fn list(caller: Caller, Query(filters): Query<Filters>) -> Result<Html> {
     let filter = filters.parse(&caller).await?;
     let mut gates =
         if filters.whose == "all" { caller.gates(&filter).await? } else { caller.my_gates(&filter).await? };
@@ -119,7 +119,7 @@ async fn still_shown(client: &Client, shown: &str, listed: &[Gate]) -> Result<Ve
 }
 
 /// The bar that decides the selected gates, and the keys.
-fn several() -> Markup {
+fn several() -> Html {
     const KEYS: [(&str, &str); 7] = [
         ("J", "next"),
         ("K", "previous"),
@@ -143,7 +143,7 @@ fn several() -> Markup {
     }
 }
 
-pub(super) async fn one(caller: Caller, Path(gate): Path<String>) -> Result<Markup> {
+pub(super) async fn one(caller: Caller, Path(gate): Path<String>) -> Result<Html> {
     let gate = caller.gate(caller.find_gate(&gate).await?).await?;
     let content = html! {
         header.title { div { p.meta { span { a href="/" { "Inbox" } } } h1 { "Gate " span.id { (gate.gate_id.short()) } } } }

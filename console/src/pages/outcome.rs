@@ -1,6 +1,6 @@
 //! What came of a gate that has closed.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::Value;
 use tollgate_engine::{Client, Error, Execution, Gate, GateState, RunFilter, RunState, Status, permission};
 use tollgate_workflows::research::console::CONSOLE_TURN;
@@ -12,7 +12,7 @@ use crate::problem::Result;
 /// An outcome's name, and what there is to add.
 type Outcome = (String, Option<String>);
 
-pub(super) async fn outcome(client: &Client, gate: &Gate, run: &Status) -> Result<Markup> {
+pub(super) async fn outcome(client: &Client, gate: &Gate, run: &Status) -> Result<Html> {
     let (name, detail) = match gate.state {
         GateState::Approved => {
             match of_triage(client, gate, run).await?.or(of_canned_prompt(client, gate, run).await?) {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use maud::{Markup, PreEscaped, Render, html};
+use maud::{Html, ToHtml, html};
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use serde::Serialize;
 use tollgate_activities::text::outline::indented;
@@ -47,15 +47,15 @@ pub(super) fn tone(name: &str) -> &'static str {
     }
 }
 
-pub(super) fn badge(name: impl Display) -> Markup {
+pub(super) fn badge(name: impl Display) -> Html {
     badge_saying(&name, &words(&name))
 }
 
-pub(super) fn badge_saying(name: impl Display, label: &str) -> Markup {
+pub(super) fn badge_saying(name: impl Display, label: &str) -> Html {
     html! { span.badge.(tone(&name.to_string())) { (label) } }
 }
 
-pub(super) fn risk(risk: impl Display) -> Markup {
+pub(super) fn risk(risk: impl Display) -> Html {
     badge_saying(&risk, &format!("{} risk", words(&risk)))
 }
 
@@ -68,7 +68,7 @@ pub(super) fn roughly(duration: Duration) -> String {
 }
 
 /// "3h ago" or "in 2d", with the exact time on hover.
-pub(super) fn when(at: Timestamp, now: Timestamp) -> Markup {
+pub(super) fn when(at: Timestamp, now: Timestamp) -> Html {
     let words = match (now.since(at), at.since(now)) {
         (past, _) if past.as_secs() >= 60 => format!("{} ago", roughly(past)),
         (_, ahead) if ahead.as_secs() >= 1 => format!("in {}", roughly(ahead)),
@@ -77,7 +77,7 @@ pub(super) fn when(at: Timestamp, now: Timestamp) -> Markup {
     html! { time datetime=(at) title=(at) { (words) } }
 }
 
-pub(super) fn run_link(run: RunId) -> Markup {
+pub(super) fn run_link(run: RunId) -> Html {
     html! { a.id href={ "/runs/" (run) } { (run.short()) } }
 }
 
@@ -101,7 +101,7 @@ pub(super) fn cut<T>(items: &mut Vec<T>, page: u32) -> Option<&T> {
 }
 
 /// Links to other pages of a list: each one's label, and its address if it exists.
-pub(super) fn pager(links: [(&str, Option<String>); 2]) -> Markup {
+pub(super) fn pager(links: [(&str, Option<String>); 2]) -> Html {
     html! {
         @if links.iter().any(|(_, address)| address.is_some()) {
             nav.pager aria-label="Pages" {
@@ -113,26 +113,26 @@ pub(super) fn pager(links: [(&str, Option<String>); 2]) -> Markup {
     }
 }
 
-pub(super) fn heading(title: &str, purpose: &str) -> Markup {
+pub(super) fn heading(title: &str, purpose: &str) -> Html {
     html! { header.title { div { h1 { (title) } p.muted { (purpose) } } } }
 }
 
 /// What a list shows when it has nothing.
-pub(super) fn empty(title: &str, advice: impl Render) -> Markup {
+pub(super) fn empty(title: &str, advice: impl ToHtml) -> Html {
     html! { div #empty .card.empty { h2 { (title) } p.muted { (advice) } } }
 }
 
 /// One entry of a `dl.facts`, if there is a value.
-pub(super) fn fact(name: &str, value: Option<impl Render>) -> Markup {
+pub(super) fn fact(name: &str, value: Option<impl ToHtml>) -> Html {
     html! { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } }
 }
 
-pub(super) fn json(payload: &Payload) -> Markup {
+pub(super) fn json(payload: &Payload) -> Html {
     html! { pre.code { (indented(payload)) } }
 }
 
 /// Markdown as it reads, but inert: HTML is shown as typed, and a link or an image as its words and its address.
-pub(super) fn prose(markdown: &str) -> Markup {
+pub(super) fn prose(markdown: &str) -> Html {
     let mut addresses = Vec::new();
     let events = Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH).map(|event| match event {
         Event::Text(words) | Event::Html(words) | Event::InlineHtml(words) => Event::Text(text(words).into()),
@@ -142,9 +142,9 @@ pub(super) fn prose(markdown: &str) -> Markup {
             addresses.push(dest_url);
             Event::Text("".into())
         }
-        Event::End(TagEnd::Link | TagEnd::Image) => Event::Text(
-            addresses.pop().map(|address| format!(" ({})", text(address))).unwrap_or_default().into(),
-        ),
+        Event::End(TagEnd::Link | TagEnd::Image) => {
+            Event::Text(addresses.pop().map_or_default(|address| format!(" ({})", text(address))).into())
+        }
         // The words after a fence would become classes, with which an author could hide the block.
         Event::Start(Tag::CodeBlock(_)) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
         Event::Start(Tag::HtmlBlock) => Event::Start(Tag::Paragraph),
@@ -153,7 +153,7 @@ pub(super) fn prose(markdown: &str) -> Markup {
     });
     let mut rendered = String::new();
     pulldown_cmark::html::push_html(&mut rendered, events);
-    html! { div.prose { (PreEscaped(rendered)) } }
+    html! { div.prose { (Html::from_already_escaped(rendered)) } }
 }
 
 #[cfg(test)]
@@ -162,10 +162,11 @@ mod tests {
 
     #[test]
     fn prose_has_no_markup_link_or_hidden_character_of_its_authors() {
-        let page = prose("**a** <b>b</b> [c](javascript:d) ![e](//f) &#x202e;\n\n<script>g</script>").0;
+        let page =
+            prose("**a** <b>b</b> [c](javascript:d) ![e](//f) &#x202e;\n\n<script>g</script>").into_string();
         let expected = "<div class=\"prose\"><p><strong>a</strong> &lt;b&gt;b&lt;/b&gt; c (javascript:d) e (//f) \
             \\u{202e}</p>\n<p>&lt;script&gt;g&lt;/script&gt;</p>\n</div>";
         assert_eq!(page, expected);
-        assert!(prose("```x\tskip\nshown\n```").0.contains("<pre><code>shown"));
+        assert!(prose("```x\tskip\nshown\n```").into_string().contains("<pre><code>shown"));
     }
 }

@@ -1,6 +1,6 @@
 //! What will happen if a gate is approved, in the form that suits its action.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 use tollgate_activities::forge::{AddLabels, ApplyFix, Edit, MergePr, PostComment};
 use tollgate_activities::text::outline::outline;
@@ -28,7 +28,7 @@ impl Briefing {
     }
 }
 
-pub(super) fn preview(gate: &Gate, run: &Status) -> Markup {
+pub(super) fn preview(gate: &Gate, run: &Status) -> Html {
     let arguments = &gate.proposal.action.arguments;
     let digest = html! { p.digest { "SHA-256 " (gate.action_digest) } };
     match Briefing::of(gate, run).and_then(|briefing| Some((triage(gate, &briefing)?, briefing.diff))) {
@@ -54,7 +54,7 @@ pub(super) fn preview(gate: &Gate, run: &Status) -> Markup {
     }
 }
 
-fn triage(gate: &Gate, briefing: &Briefing) -> Option<Markup> {
+fn triage(gate: &Gate, briefing: &Briefing) -> Option<Html> {
     let (name, arguments) = (&gate.proposal.action.name, &gate.proposal.action.arguments);
     Some(match name.as_str() {
         "post_comment" => html! { div.quote { (prose(&arguments.decode::<PostComment>().ok()?.body)) } },
@@ -89,12 +89,12 @@ fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
 }
 
-fn message(message: &str) -> Markup {
+fn message(message: &str) -> Html {
     html! { p.commit { span.muted { "Commit message" } span { (text(message)) } } }
 }
 
 /// A unified diff. A line that is not part of a hunk names a file.
-fn patch(patch: &str) -> Markup {
+fn patch(patch: &str) -> Html {
     html! {
         div.diff.long tabindex="0" {
             @for line in patch.split_terminator('\n') {
@@ -111,7 +111,7 @@ fn patch(patch: &str) -> Markup {
 }
 
 /// An edit as a diff: the lines at either end that it leaves alone are its context.
-fn replacement(Edit { path, find, replace }: &Edit) -> Markup {
+fn replacement(Edit { path, find, replace }: &Edit) -> Html {
     let [old, new] = [find, replace].map(|text| text.split('\n').collect::<Vec<_>>());
     let same = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
     let (before, old, new) = (&old[..same], &old[same..], &new[same..]);
@@ -122,6 +122,6 @@ fn replacement(Edit { path, find, replace }: &Edit) -> Markup {
         @for line in before { span { (text(line)) } }
         @for line in old { del { (with_visible_end(line)) } }
         @for line in &new[..new.len() - same] { ins { (with_visible_end(line)) } }
-        @for line in after.strip_suffix(&[""]).unwrap_or(after) { span { (text(line)) } }
+        @for line in after.trim_suffix(&[""]) { span { (text(line)) } }
     }
 }

@@ -3,7 +3,7 @@
 use axum::Form;
 use axum::extract::{Path, Query};
 use axum::response::Redirect;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tollgate_engine::{Choice, Client, Payload, Record, RecordFilter, RecordId, Ruling, RunId};
@@ -44,7 +44,7 @@ fn is_illustrative(fields: &mut Map<String, Value>) -> bool {
     fields.remove("illustrative") == Some(Value::Bool(true))
 }
 
-pub(super) async fn list(caller: Caller, Query(filters): Query<Filters>) -> Result<Markup> {
+pub(super) async fn list(caller: Caller, Query(filters): Query<Filters>) -> Result<Html> {
     let (kind, status, run, before) =
         (typed(&filters.kind), typed(&filters.status), filters.run, filters.before);
     let [kind, status] = [kind, status].map(|name| name.map(|name| name.to_lowercase().replace(' ', "_")));
@@ -72,7 +72,7 @@ pub(super) async fn list(caller: Caller, Query(filters): Query<Filters>) -> Resu
     Ok(Page::of("Records").show(&caller, content))
 }
 
-pub(super) fn row(client: &Client, record: &Record) -> Markup {
+pub(super) fn row(client: &Client, record: &Record) -> Html {
     let mut fields = fields(record.content.as_ref());
     html! {
         a.item id={ "record-" (record.record_id) } href={ "/records/" (record.record_id) } {
@@ -90,7 +90,7 @@ pub(super) fn row(client: &Client, record: &Record) -> Markup {
     }
 }
 
-pub(super) async fn show(caller: Caller, Path(record): Path<String>) -> Result<Markup> {
+pub(super) async fn show(caller: Caller, Path(record): Path<String>) -> Result<Html> {
     let record = caller.record(caller.find_record(&record).await?).await?;
     let mut fields = fields(record.content.as_ref());
     fields.retain(|name, value| name != "kind" || *value != record.kind);
@@ -119,7 +119,7 @@ pub(super) async fn show(caller: Caller, Path(record): Path<String>) -> Result<M
 }
 
 /// Each field that holds something, under its name.
-fn described(fields: &Map<String, Value>) -> Markup {
+fn described(fields: &Map<String, Value>) -> Html {
     let is_empty =
         |value: &Value| value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
     html! {
@@ -131,7 +131,7 @@ fn described(fields: &Map<String, Value>) -> Markup {
     }
 }
 
-fn shown(value: &Value) -> Markup {
+fn shown(value: &Value) -> Html {
     html! {
         @match value {
             Value::String(words) => (prose(words)),
@@ -144,7 +144,7 @@ fn shown(value: &Value) -> Markup {
 }
 
 /// A quotation exactly as it was cited, over where it is from.
-pub(super) fn cited(citation: &Value) -> Markup {
+pub(super) fn cited(citation: &Value) -> Html {
     let field = |name: &str| citation[name].as_str().map(text);
     let Some(quote) = field("quote") else { return shown(citation) };
     html! {
@@ -158,7 +158,7 @@ pub(super) fn cited(citation: &Value) -> Markup {
     }
 }
 
-fn decisions(client: &Client, record: &Record) -> Markup {
+fn decisions(client: &Client, record: &Record) -> Html {
     let now = client.now();
     html! {
         section #decisions .card.padded.stack {
@@ -188,7 +188,7 @@ fn editor(record: &Record, choice: &Choice) -> Option<Editor> {
     Some(Editor::new(content, &choice.editable, record.schema.as_ref()))
 }
 
-fn offer(client: &Client, record: &Record, choice: &Choice) -> Markup {
+fn offer(client: &Client, record: &Record, choice: &Choice) -> Html {
     let label =
         if choice.to == record.status { "Edit".to_owned() } else { format!("Set to {}", text(&choice.to)) };
     if !client.actor().has(&choice.permission) {

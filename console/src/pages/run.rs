@@ -3,7 +3,7 @@
 use axum::Form;
 use axum::extract::{Path, Query};
 use axum::response::Redirect;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 use tollgate_activities::text::counted;
 use tollgate_engine::{
@@ -38,7 +38,7 @@ impl Window {
         run: &Status,
         path: &str,
         size: u64,
-    ) -> Result<(Vec<TimelineEntry>, Markup)> {
+    ) -> Result<(Vec<TimelineEntry>, Html)> {
         let last = run.last_event_seq;
         let to = self.to.unwrap_or(last).clamp(1, last.max(1));
         let after = to.saturating_sub(size);
@@ -59,7 +59,7 @@ pub(super) async fn find(client: &Client, part: &str) -> Result<Status> {
 }
 
 /// One of a run's tabs, under its short status. `tab` is the end of its path.
-pub(super) fn page(client: &Client, run: &Status, tab: &str, content: Markup) -> Markup {
+pub(super) fn page(client: &Client, run: &Status, tab: &str, content: Html) -> Html {
     let board = (run.workflow == TRIAGE.name()).then_some(("/board", "Board"));
     let tabs =
         [Some(("", "Overview")), board, Some(("/events", "Evidence")), Some(("/audit", "Audit check"))];
@@ -96,7 +96,7 @@ pub(super) async fn show(
     caller: Caller,
     Path(run): Path<String>,
     Query(window): Query<Window>,
-) -> Result<Markup> {
+) -> Result<Html> {
     let run = find(&caller, &run).await?;
     let (entries, links) = window.read(&caller, &run, "", WINDOW).await?;
     // An erased run has no result to show.
@@ -132,7 +132,7 @@ fn usage(run: &Status) -> Option<String> {
     usage.map(|usage| usage.to_string()).or(tokens.map(|tokens| counted(tokens, "token")))
 }
 
-fn facts(client: &Client, run: &Status) -> Markup {
+fn facts(client: &Client, run: &Status) -> Html {
     let (id, now) = (run.run_id, client.now());
     html! {
         section #facts .card.padded.stack {
@@ -163,7 +163,7 @@ fn facts(client: &Client, run: &Status) -> Markup {
     }
 }
 
-fn order(run: &Status, order: &str, content: Markup) -> Markup {
+fn order(run: &Status, order: &str, content: Html) -> Html {
     html! {
         form.stack id=(order) method="post" action={ "/runs/" (run.run_id) } {
             input type="hidden" name="order" value=(order);
@@ -172,7 +172,7 @@ fn order(run: &Status, order: &str, content: Markup) -> Markup {
     }
 }
 
-fn controls(run: &Status) -> Markup {
+fn controls(run: &Status) -> Html {
     let button = |name, label| order(run, name, html! { button { (label) } });
     html! {
         div.actions {
@@ -195,9 +195,10 @@ fn controls(run: &Status) -> Markup {
     }
 }
 
-fn doubt(run: &Status) -> Markup {
+fn doubt(run: &Status) -> Html {
     let step = html! { label { span { "Step" span.muted { ", if several are in doubt" } } input name="step" inputmode="numeric"; } };
-    let panel = |label: &str, form: Markup| html! { details.panel name="doubt" { summary.button { (label) } (form) } };
+    let panel =
+        |label: &str, form: Html| html! { details.panel name="doubt" { summary.button { (label) } (form) } };
     html! {
         // Its id changes with the journal, so that an answer is never left standing for another attempt.
         section.card.padded.stack id={ "doubt-" (run.last_event_seq) } {

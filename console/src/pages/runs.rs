@@ -1,7 +1,7 @@
 //! The list of runs.
 
 use axum::extract::Query;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::{Deserialize, Serialize};
 use tollgate_engine::{Client, ErrorCode, MAX_COUNT, RunFilter, RunId, RunState, Status};
 
@@ -58,7 +58,7 @@ impl Filters {
     }
 }
 
-pub(super) async fn list(caller: Caller, Query(filters): Query<Filters>) -> Result<Markup> {
+pub(super) async fn list(caller: Caller, Query(filters): Query<Filters>) -> Result<Html> {
     let (mut runs, counts) = (filters.search(&caller).await?, caller.run_counts().await?);
     let older = cut(&mut runs, PAGE).map(|last| filters.at(filters.state, Some(last.run_id)));
     let is_narrowed = typed(&filters.q).is_some() || filters.parent.is_some();
@@ -98,7 +98,7 @@ pub(super) async fn list(caller: Caller, Query(filters): Query<Filters>) -> Resu
     Ok(Page::of("Runs").show(&caller, content))
 }
 
-fn row(client: &Client, run: &Status) -> Markup {
+fn row(client: &Client, run: &Status) -> Html {
     html! {
         a.item id={ "run-" (run.run_id) } href={ "/runs/" (run.run_id) } {
             div {

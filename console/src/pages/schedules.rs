@@ -3,7 +3,7 @@
 use axum::Form;
 use axum::extract::Query;
 use axum::response::Redirect;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 use tollgate_engine::{Client, ScheduleStatus, permission};
 
@@ -23,7 +23,7 @@ fn address(after: Option<&str>) -> String {
     url("/schedules", &[("after", after)])
 }
 
-pub(super) async fn list(caller: Caller, Query(Place { after }): Query<Place>) -> Result<Markup> {
+pub(super) async fn list(caller: Caller, Query(Place { after }): Query<Place>) -> Result<Html> {
     let mut schedules = caller.schedules().await?;
     schedules.retain(|schedule| Some(&schedule.name) > after.as_ref());
     schedules.sort_by(|a, b| a.name.cmp(&b.name));
@@ -39,7 +39,7 @@ pub(super) async fn list(caller: Caller, Query(Place { after }): Query<Place>) -
     Ok(Page::of("Schedules").show(&caller, content))
 }
 
-fn card(client: &Client, schedule: &ScheduleStatus, after: Option<&str>) -> Markup {
+fn card(client: &Client, schedule: &ScheduleStatus, after: Option<&str>) -> Html {
     let ScheduleStatus { name, paused_by, started, waiting, skipped, missed, .. } = schedule;
     let is_late = schedule.next_at.is_some_and(|at| client.now().since(at).as_secs() > 60);
     html! {

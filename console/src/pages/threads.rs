@@ -7,7 +7,7 @@ use axum::Form;
 use axum::extract::Query;
 use axum::response::Redirect;
 use futures::future::try_join_all;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tollgate_activities::text::counted;
@@ -41,7 +41,7 @@ fn address(name: &str, before: Option<RunId>) -> String {
     url("/threads", &Place { name: name.to_owned(), before })
 }
 
-pub(super) async fn show(caller: Caller, Query(Place { name, before }): Query<Place>) -> Result<Markup> {
+pub(super) async fn show(caller: Caller, Query(Place { name, before }): Query<Place>) -> Result<Html> {
     let size = if name.is_empty() { LISTED } else { TURNS };
     let labels = (!name.is_empty()).then(|| ("thread".to_owned(), name.clone())).into_iter().collect();
     let workflow = Some(CONSOLE_TURN.name().to_owned());
@@ -62,7 +62,7 @@ pub(super) async fn show(caller: Caller, Query(Place { name, before }): Query<Pl
     Ok(Page { title: &name, ..Page::of("Threads") }.show(&caller, content))
 }
 
-fn list(client: &Client, turns: &[Status]) -> Markup {
+fn list(client: &Client, turns: &[Status]) -> Html {
     let mut seen = BTreeSet::new();
     let latest = turns
         .iter()
@@ -95,7 +95,7 @@ fn list(client: &Client, turns: &[Status]) -> Markup {
     }
 }
 
-fn composer(client: &Client, thread: Markup) -> Markup {
+fn composer(client: &Client, thread: Html) -> Html {
     html! {
         @if client.actor().has(CONSOLE) {
             form #composer .card.padded.stack method="post" action="/threads" {
@@ -109,7 +109,7 @@ fn composer(client: &Client, thread: Markup) -> Markup {
     }
 }
 
-async fn exchange(client: &Client, run: Status) -> Result<Markup> {
+async fn exchange(client: &Client, run: Status) -> Result<Html> {
     let Turn { message, status: run, report } = console::turn(client, run).await?;
     let mut gates = client.gates_of(run.run_id).await?;
     gates.retain(|gate| gate.state != GateState::Edited && !run.is_terminal);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use tollgate_engine::{Status, TimelineEntry, Timestamp};
 
 use super::parts::{roughly, text};
@@ -30,7 +30,7 @@ impl Scale {
     }
 
     /// SVG, because the content security policy allows no `style` attribute. The briefest bar still shows.
-    fn bar(&self, class: &str, from: Timestamp, to: Timestamp, title: &str) -> Markup {
+    fn bar(&self, class: &str, from: Timestamp, to: Timestamp, title: &str) -> Html {
         let width = self.share(from, to).max(0.8);
         let x = self.share(self.from, from).min(100.0 - width);
         html! {
@@ -41,7 +41,7 @@ impl Scale {
     }
 }
 
-pub(super) fn waterfall(entries: &[TimelineEntry], run: &Status, now: Timestamp) -> Markup {
+pub(super) fn waterfall(entries: &[TimelineEntry], run: &Status, now: Timestamp) -> Html {
     let mut steps = BTreeMap::<u64, Vec<&TimelineEntry>>::new();
     for entry in entries {
         entry.step.into_iter().for_each(|step| steps.entry(step).or_default().push(entry));
@@ -64,7 +64,7 @@ pub(super) fn waterfall(entries: &[TimelineEntry], run: &Status, now: Timestamp)
     }
 }
 
-fn row(step: u64, entries: &[&TimelineEntry], scale: &Scale, run: &Status) -> Markup {
+fn row(step: u64, entries: &[&TimelineEntry], scale: &Scale, run: &Status) -> Html {
     let (first, last) = (entries[0], entries[entries.len() - 1]);
     let end = if phase(&last.kind).is_some() { scale.to } else { last.ts };
     let address = match entries.iter().rev().find(|entry| entry.gate.is_some() || entry.other_run.is_some()) {
@@ -76,7 +76,7 @@ fn row(step: u64, entries: &[&TimelineEntry], scale: &Scale, run: &Status) -> Ma
     let news = match (last.gate, last.other_run) {
         (Some(_), _) => "at a gate".to_owned(),
         (_, Some(other)) => other.short(),
-        _ => last.message.strip_prefix(&format!("{name} ")).unwrap_or(&last.message).to_owned(),
+        _ => last.message.trim_prefix(&format!("{name} ")).to_owned(),
     };
     html! {
         a id={ "step-" (step) } href=(address) {

@@ -1,6 +1,6 @@
 //! The list of workers.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::frame::Page;
 use super::parts::{badge, empty, fact, heading, run_link, text, when};
@@ -10,7 +10,7 @@ use crate::problem::Result;
 /// How many of a worker's runs are named.
 const NAMED: usize = 5;
 
-pub(super) async fn list(caller: Caller) -> Result<Markup> {
+pub(super) async fn list(caller: Caller) -> Result<Html> {
     let workers = caller.workers().await?;
     let content = html! {
         (heading("Workers", "The processes that are running workflows now."))

@@ -227,7 +227,7 @@ impl Reader {
                 let fault = format_args!("is over the limit of {} MiB at line {}", limit >> 20, self.number);
                 return Err(self.fault(fault).with_code(ErrorCode::LimitExceeded));
             }
-            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            let text = line.trim_prefix("\u{feff}".as_bytes()).trim_ascii();
             if text.contains(&0) || str::from_utf8(text).is_err() {
                 return Err(self.fault(format_args!("is not UTF-8 text at line {}", self.number)));
             }

@@ -71,7 +71,7 @@ impl Bounds {
 
 fn allow(is_allowed: bool, fault: impl std::fmt::Display) -> Result<()> {
     let refusal = || format!("{fault}, under [serve.allow] in the worker's configuration");
-    if is_allowed { Ok(()) } else { Err(Error::new(ErrorCode::Forbidden, refusal())) }
+    is_allowed.ok_or_else(|| Error::new(ErrorCode::Forbidden, refusal()))
 }
 
 impl Client {

@@ -57,7 +57,7 @@ impl ReplayReport {
         let missing = |what| {
             Some(Error::new(ErrorCode::RuntimeUpdating, format_args!("this build does not have {what}")))
         };
-        let machine = Machine::load(history, Some(registry).filter(|_| !is_erased), None, 0);
+        let machine = Machine::load(history, (!is_erased).then_some(registry), None, 0);
         let fault = match machine.fault() {
             Some(workflow::Fault::Blocked(error)) => Some(error.clone()),
             Some(workflow::Fault::Lacks(patch)) => missing(format!("the patch {patch}")),

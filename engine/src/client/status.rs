@@ -273,7 +273,7 @@ fn explain_idleness(status: &mut Status, row: &RunRow, workers: &[Profile]) {
         (_, [], _) => format!("no worker serves the queue {}", route.queue),
         (.., patch) => {
             status.error_code = status.error_code.or(Some(ErrorCode::RuntimeUpdating));
-            let patch = patch.as_ref().map(|patch| format!(" with the patch {patch}")).unwrap_or_default();
+            let patch = patch.as_ref().map_or_default(|patch| format!(" with the patch {patch}"));
             format!("no running worker has the workflow {}{patch}", route.kind)
         }
     };

@@ -110,8 +110,7 @@ impl Event {
 
     /// One line that holds nothing from a payload. `it` is the operation's subject.
     pub(crate) fn message(&self, it: &str) -> String {
-        let from =
-            |by: &Option<String>| by.as_ref().map(|by| format!(", as {by} reported")).unwrap_or_default();
+        let from = |by: &Option<String>| by.as_ref().map_or_default(|by| format!(", as {by} reported"));
         match self {
             Self::Started(origin) => format!("{} started by {}", origin.workflow, origin.by),
             Self::ActivityScheduled(_) => format!("{it} scheduled"),

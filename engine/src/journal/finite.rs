@@ -52,7 +52,7 @@ impl Serializer for Finite {
     }
 
     fn serialize_f64(self, number: f64) -> Result<(), Error> {
-        if number.is_finite() { Ok(()) } else { Err(Error::custom(format_args!("it holds {number}"))) }
+        number.is_finite().ok_or_else(|| Error::custom(format_args!("it holds {number}")))
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Error> {

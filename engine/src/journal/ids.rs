@@ -82,19 +82,23 @@ macro_rules! id {
 
 id!(
     /// Identifies a run. Ids sort by the time that they were made.
-    RunId, "run"
+    RunId,
+    "run"
 );
 id!(
     /// Identifies one approval gate, and so one exact action.
-    GateId, "gate"
+    GateId,
+    "gate"
 );
 id!(
     /// Identifies a record, in all its versions.
-    RecordId, "record"
+    RecordId,
+    "record"
 );
 id!(
     /// Identifies a worker for as long as it holds one lease.
-    WorkerId, "worker"
+    WorkerId,
+    "worker"
 );
 
 /// A SHA-256 digest in lower-case hexadecimal.

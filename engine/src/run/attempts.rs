@@ -59,7 +59,7 @@ impl Machine {
     }
 
     fn options(&self, op: OpId) -> CallOptions {
-        self.executor.as_ref().map(|executor| executor.options(op)).unwrap_or_default()
+        self.executor.as_ref().map_or_default(|executor| executor.options(op))
     }
 
     fn retry(&self, call: &Call) -> Retry {

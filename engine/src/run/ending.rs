@@ -38,8 +38,7 @@ impl Machine {
         let (state, outcome) = match ending {
             Ok(ending) => ending,
             Err(input) => {
-                let unread =
-                    self.executor.as_ref().map(|executor| executor.unread_signals()).unwrap_or_default();
+                let unread = self.executor.as_ref().map_or_default(|executor| executor.unread_signals());
                 let (run, next_op) = (self.ledger.identity, self.ledger.next_op);
                 self.ending_by = None;
                 self.append(Event::Continued { run, next_op, unread, in_doubt }, Some(input));
@@ -60,7 +59,7 @@ impl Machine {
     }
 
     fn file_records(&mut self) {
-        let records = self.executor.as_mut().map(|executor| executor.take_records()).unwrap_or_default();
+        let records = self.executor.as_mut().map_or_default(|executor| executor.take_records());
         for Proposed { kind, status, filing } in records {
             let record = RecordId::new();
             self.append(

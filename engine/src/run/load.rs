@@ -169,7 +169,7 @@ impl Machine {
     }
 
     pub fn old_branches(&self) -> Vec<String> {
-        self.executor.as_ref().map(Executor::old_branches).unwrap_or_default()
+        self.executor.as_ref().map_or_default(Executor::old_branches)
     }
 
     pub fn has_code(&self) -> bool {

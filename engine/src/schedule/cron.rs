@@ -186,7 +186,7 @@ fn alone(index: usize, field: &str) -> Option<cron::Schedule> {
     fields[index] = field;
     // The crate would take `?`, and would read `5*` or `1,` as part of two fields.
     let is_whole = |item: &str| {
-        let mut values = item.strip_prefix("*/").unwrap_or(item).split(['-', '/']);
+        let mut values = item.trim_prefix("*/").split(['-', '/']);
         item == "*" || values.all(|value| value.parse::<u8>().is_ok() || is_word(value))
     };
     format!("0 {}", fields.join(" ")).parse().ok().filter(|_| field.split(',').all(is_whole))

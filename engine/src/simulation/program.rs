@@ -1,5 +1,6 @@
 //! Generated workflows, the one workflow that interprets them, and activities that act on the world.
 
+use std::mem::DropGuard;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -170,27 +171,19 @@ fn step_of(ctx: &ActivityContext) -> world::Step {
     key.rsplit_once('-').map(|(run, op)| (run.to_owned(), op.parse().unwrap())).unwrap()
 }
 
-/// Counts an attempt as running until it is dropped.
-struct Running<'a>(&'a World, world::Step);
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        self.0.notes().running.entry(self.1.clone()).and_modify(|count| *count -= 1);
-    }
-}
-
 /// Takes effect at any moment before it is dropped, and may fail on either side of that.
 async fn perform(ctx: ActivityContext, _: Job) -> ActivityResult<String> {
     let (process, step) = (ctx.state::<Process>()?, step_of(&ctx));
     let world = &*process.world;
     let work = async {
+        // The attempt counts as running until it is dropped.
         let _running = {
             let mut notes = world.notes();
             let durable = notes.rows.get(&step.0).map_or(0, |row| row.entries);
             let (number, input) = (ctx.attempt(), ctx.raw_input().to_string());
             notes.attempts.push(world::Attempt { step: step.clone(), number, input, durable });
             *notes.running.entry(step.clone()).or_default() += 1;
-            Running(world, step.clone())
+            DropGuard::new(step.clone(), |step| _ = world.notes().running.entry(step).and_modify(|n| *n -= 1))
         };
         let longest = || if world.strikes("slow_activity") { TIMEOUT_MS + 300 } else { 30 };
         sleep(world.pick(0..longest()).millis()).await;

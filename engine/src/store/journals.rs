@@ -91,7 +91,7 @@ impl Store {
     /// The next thousand runs, in order of id.
     pub(crate) async fn rows_after(&self, after: Option<RunId>) -> Result<Vec<RunRow>> {
         let sql = run_columns!("SELECT", "FROM tollgate.runs WHERE id > $1 ORDER BY id LIMIT 1000");
-        self.read(sql, args![after.map(|run| run.to_string()).unwrap_or_default()]).await
+        self.read(sql, args![after.map_or_default(|run| run.to_string())]).await
     }
 
     /// These runs and all their descendants, in order of id.

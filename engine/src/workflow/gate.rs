@@ -303,8 +303,7 @@ impl<I: DeserializeOwned, O> Future for Propose<I, O> {
             )));
         }
         if verdict == Verdict::Declined {
-            let (by, reason) =
-                votes.pop().map(|vote| (vote.by, vote.note.unwrap_or_default())).unwrap_or_default();
+            let (by, reason) = votes.pop().map_or_default(|vote| (vote.by, vote.note.unwrap_or_default()));
             return Poll::Ready(Ok(Decision::Declined { reason, by }));
         }
         let action = arguments.decode();

@@ -182,7 +182,7 @@ impl Scope {
     }
 
     pub fn diverge(&mut self, place: impl fmt::Display, source: Option<Source>, what: impl fmt::Display) {
-        let line = source.map(|source| format!(" ({source})")).unwrap_or_default();
+        let line = source.map_or_default(|source| format!(" ({source})"));
         self.block(Error::new(
             ErrorCode::Nondeterminism,
             format_args!("replay diverged at {place}{line}: {what}"),

@@ -126,7 +126,7 @@ proptest! {
         let theirs = std::iter::successors(next(&start.to_zoned_datetime(tz.clone())), next).take(12);
         let theirs: Vec<_> = theirs.map(|slot| Timestamp::from_millis(slot.timestamp().as_millisecond())).collect();
         let after = Timestamp::from_millis(start.as_millisecond());
-        let ours: Vec<_> = Cron::new(&line, zone).map(|cron| cron.after(after).take(12).collect()).unwrap_or_default();
+        let ours: Vec<_> = Cron::new(&line, zone).map_or_default(|cron| cron.after(after).take(12).collect());
         prop_assert_eq!(ours, theirs);
     }
 

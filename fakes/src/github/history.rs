@@ -58,7 +58,7 @@ impl History {
     /// Commits these files on a branch, which is made from `main` if it is new. Returns the commit's id.
     pub fn commit(&mut self, branch: &str, files: &[(&str, impl AsRef<[u8]>)]) -> String {
         let parent = self.branches.get(branch).or(self.branches.get("main")).cloned();
-        let mut tree = parent.as_ref().map(|parent| self.tree(parent).clone()).unwrap_or_default();
+        let mut tree = parent.as_ref().map_or_default(|parent| self.tree(parent).clone());
         for (path, content) in files {
             let mode = if path.ends_with(".sh") { "100755" } else { "100644" };
             tree.insert(path.to_string(), File { mode: mode.into(), content: content.as_ref().into() });

@@ -31,7 +31,7 @@ impl Request {
         Self {
             method: head.method.to_string(),
             path: head.uri.path().to_owned(),
-            query: axum::extract::Query::try_from_uri(&head.uri).map(|query| query.0).unwrap_or_default(),
+            query: axum::extract::Query::try_from_uri(&head.uri).map_or_default(|query| query.0),
             headers: head.headers,
             body: serde_json::from_slice(&body).unwrap_or_default(),
             at: Instant::now(),

@@ -9,7 +9,7 @@ use super::request::{Api, Request, call_id, list, result_id};
 pub(super) const THOUGHT_CALL: &str = "call_thought_";
 
 fn require(holds: bool, fault: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(fault.to_owned()) }
+    holds.ok_or_else(|| fault.to_owned())
 }
 
 pub(super) fn check(request: &Request) -> Result<(), String> {

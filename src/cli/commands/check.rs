@@ -116,7 +116,7 @@ fn report_replay(out: &Output, report: &ReplayReport) -> Outcome {
             out.next(&purpose, format_args!("runs --old-branch {}", quoted(patch)));
         }
     });
-    if report.ok { Ok(()) } else { Err(Failure::Reported) }
+    report.ok.ok_or(Failure::Reported)
 }
 
 fn show_faults(out: &Output, faults: &[Fault]) {

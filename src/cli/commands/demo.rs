@@ -116,5 +116,5 @@ fn git(folder: &Path, args: &[&str], input: &str) -> io::Result<()> {
     let mut git =
         git.stdin(Stdio::piped()).spawn().map_err(|error| io::Error::other(format!("git: {error}")))?;
     git.stdin.take().expect("standard input is piped").write_all(input.as_bytes())?;
-    if git.wait()?.success() { Ok(()) } else { Err(io::Error::other(format!("git {} failed", args[0]))) }
+    git.wait()?.success().ok_or_else(|| io::Error::other(format!("git {} failed", args[0])))
 }

@@ -190,7 +190,7 @@ fn facts(gate: &Gate) -> Table {
     table.field("  Not by", proposal.excluded.as_ref());
     table.field("  Editable", Some(proposal.editable.join(", ")).filter(|fields| !fields.is_empty()));
     for vote in &gate.votes {
-        let note = vote.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+        let note = vote.note.as_ref().map_or_default(|note| format!(": {note}"));
         table.row(&[
             if vote.approved { &"  Yes" } else { &"  No" },
             &format_args!("{} at {}{note}", vote.by, vote.at),

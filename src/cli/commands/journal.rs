@@ -153,7 +153,7 @@ impl ShowEvidence {
             listing.page(
                 client.evidence(run, from..=to.min(from + EVIDENCE_PAGE - 1)).await?,
                 |evidence, _| {
-                    let step = evidence.step.map(|step| format!(", step {step}")).unwrap_or_default();
+                    let step = evidence.step.map_or_default(|step| format!(", step {step}"));
                     out.heading(format_args!("{} {}{step}", evidence.seq, evidence.kind));
                     match self.pretty {
                         true => out.block("  ", &outline("payload:", &evidence.payload)),

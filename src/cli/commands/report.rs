@@ -37,7 +37,7 @@ impl Report {
 fn print_details(out: &Output, pr: &PrReport) {
     out.heading(format_args!("{}: {}", pr.id, pr.title));
     let mut fields = Table::default();
-    let reason = pr.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let reason = pr.reason.as_ref().map_or_default(|reason| format!(" ({reason})"));
     fields.field("  status", Some(format_args!("{}{reason}", pr.status)));
     let carried_over = if pr.carried_over { ", carried over from an earlier batch" } else { "" };
     fields.field("  run", pr.run_id.map(|run| run.short() + carried_over));
@@ -65,7 +65,7 @@ fn print_details(out: &Output, pr: &PrReport) {
 }
 
 fn describe(action: &ActionReport) -> String {
-    let detail = action.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
+    let detail = action.detail.as_ref().map_or_default(|detail| format!(": {detail}"));
     let by = match (action.outcome, &action.declined_by, action.gate_id) {
         (ActionOutcome::AwaitingApproval, _, Some(gate)) => format!(" at gate {}", gate.short()),
         (_, Some(person), _) => format!(" (by {person})"),

@@ -105,7 +105,7 @@ async fn list(out: &Output, client: &Client, mut filter: RunFilter) -> Outcome {
         let Some(oldest) = page.last() else { break };
         (filter.before, left) = (Some(oldest.run_id), left - page.len() as u32);
         listing.page(page, |status, table| {
-            let version = status.version.as_ref().map(|version| format!("@{version}")).unwrap_or_default();
+            let version = status.version.as_ref().map_or_default(|version| format!("@{version}"));
             let (run, message) = (status.run_id.short(), out.message(status).unwrap_or_default());
             table.row(&[
                 &run,
@@ -168,5 +168,5 @@ async fn steer(
         out.line(format_args!("{did} {}.", counted(changed, "run")));
         out.next("To see where they stand", "runs");
     });
-    if refused.is_empty() { Ok(()) } else { Err(Failure::Reported) }
+    refused.is_empty().ok_or(Failure::Reported)
 }

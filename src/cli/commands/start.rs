@@ -44,7 +44,7 @@ pub fn find_workflow(session: &Session, name: &str) -> Outcome<WorkflowInfo> {
     let workflows = session.registry()?.workflows();
     workflows.iter().find(|workflow| workflow.name == name).cloned().ok_or_else(|| {
         let near = nearest(name, workflows.iter().map(|workflow| workflow.name));
-        let near = near.map(|near| format!(" (the nearest is {near})")).unwrap_or_default();
+        let near = near.map_or_default(|near| format!(" (the nearest is {near})"));
         let message = format!("there is no workflow {name:?}{near}; `tollgate workflows` lists them");
         Failure::new(ErrorCode::NotFound, message)
     })

@@ -140,8 +140,8 @@ pub fn show_ending(out: &Output, standing: &Standing) {
 }
 
 fn summary(status: &Status) -> String {
-    let code = status.error_code.map(|code| format!(" ({code})")).unwrap_or_default();
-    let why = status.beyond_state().map(|why| format!(": {why}")).unwrap_or_default();
+    let code = status.error_code.map_or_default(|code| format!(" ({code})"));
+    let why = status.beyond_state().map_or_default(|why| format!(": {why}"));
     format!("run {} is {}{code}{why}", status.run_id.short(), status.state)
 }
 

@@ -54,7 +54,7 @@ impl Process {
 
     /// What it has written so far to `stdout` or `stderr`.
     pub fn printed(&self, stream: &str) -> String {
-        String::from_utf8_lossy(&std::fs::read(self.streams.path().join(stream)).unwrap()).into_owned()
+        String::from_utf8_lossy_owned(std::fs::read(self.streams.path().join(stream)).unwrap())
     }
 }
 

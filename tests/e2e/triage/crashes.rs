@@ -1,5 +1,6 @@
 //! SIGKILL, again and again, in the middle of one batch.
 
+use std::assert_matches;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
@@ -45,7 +46,7 @@ impl Batch {
         command.env_clear().envs(worker.get_envs().filter_map(|(name, value)| Some((name, value?))));
         let ended =
             Process::start(command.env("KILL_AT", point).current_dir(self.sandbox.path("")), "").wait();
-        assert!(matches!(ended.code, None | Some(0)), "{ended:#?}");
+        assert_matches!(ended.code, None | Some(0), "{ended:#?}");
         self.check_that_nothing_recorded_ran_again();
         ended.code.is_none()
     }

@@ -90,7 +90,7 @@ impl Condition {
         if !self.path.starts_with('/') {
             return Err("`when.path` must be a JSON Pointer, such as \"/amount\"".into());
         }
-        if fits { Ok(()) } else { Err(format!("with that `op`, `when.value` must be {kind}")) }
+        fits.ok_or_else(|| format!("with that `op`, `when.value` must be {kind}"))
     }
 }
 

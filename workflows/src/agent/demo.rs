@@ -31,7 +31,7 @@ const TEAM: &str = "team@example.org";
 pub const AGENT_DEMO: Workflow<(), Outcome> = Workflow::new("agent_demo")
     .describe("An illustrative agent run on a scripted model")
     .reaches(|()| Vec::new())
-    .starts(|()| GovernedPolicy::from_toml(DEMO_POLICY).map(|policy| policy.start()).unwrap_or_default());
+    .starts(|()| GovernedPolicy::from_toml(DEMO_POLICY).map_or_default(|policy| policy.start()));
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Read {

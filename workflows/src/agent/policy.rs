@@ -265,5 +265,5 @@ fn check_in_scope<'a>(
 
 /// The end of a message about an unknown name.
 pub(super) fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(name, known).map(|nearest| format!("; the nearest is `{nearest}`")).unwrap_or_default()
+    nearest(name, known).map_or_default(|nearest| format!("; the nearest is `{nearest}`"))
 }

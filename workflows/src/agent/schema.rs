@@ -30,7 +30,7 @@ pub(super) fn in_key_order(mut value: Value) -> Value {
 
 /// A model that was not constrained may put its JSON in a Markdown fence.
 pub(crate) fn unfenced(text: &str) -> &str {
-    let fenced = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let fenced = text.trim().strip_circumfix("```", "```");
     fenced.map_or(text, |inside| inside.trim_start_matches("json")).trim()
 }
 
@@ -66,7 +66,7 @@ impl Schema {
         let mut faults: Vec<_> = self.validator.iter_errors(value).map(describe).collect();
         faults.sort();
         faults.truncate(MAX_FAULTS);
-        if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
+        faults.is_empty().ok_or_else(|| faults.join("; "))
     }
 
     pub fn read<T: DeserializeOwned>(&self, text: &str) -> Result<T, String> {

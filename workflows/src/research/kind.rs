@@ -122,5 +122,5 @@ fn policy(input: &impl Input) -> Result<GovernedPolicy> {
 }
 
 fn start<I: Input>(input: &I) -> Start {
-    policy(input).map(|policy| policy.start()).unwrap_or_default()
+    policy(input).map_or_default(|policy| policy.start())
 }

@@ -116,7 +116,7 @@ impl<'a> Desk<'a> {
         }
         match (merge, self.is_due(MERGE_PR.name())) {
             (Some((merge, Ok(ci))), true) => {
-                let state = ci.map(|ci| format!(" (CI: {ci})")).unwrap_or_default();
+                let state = ci.map_or_default(|ci| format!(" (CI: {ci})"));
                 let title = format!("Merge {id} into {}{state}", self.input.pr.base);
                 self.offer(
                     offers,

@@ -113,7 +113,7 @@ async fn whitespace_fix(forge: &dyn Forge, head: &str, diff: &Diff) -> Result<Op
 fn excerpts(files: &[FileChange]) -> Vec<(String, String)> {
     let mut room = LARGEST_EXCERPT;
     let excerpt = |file: &FileChange| {
-        let from = file.previous_path.as_ref().map(|path| format!("{path:?} -> ")).unwrap_or_default();
+        let from = file.previous_path.as_ref().map_or_default(|path| format!("{path:?} -> "));
         let left = room.checked_sub(file.patch.len());
         room = left.unwrap_or(room);
         let patch = if left.is_some() { &file.patch } else { "(too long to show here)\n" };

@@ -7,7 +7,7 @@ use super::{ActionReport, BatchReport, PrReport};
 impl BatchReport {
     /// The report as a GitHub-flavoured Markdown page.
     pub fn markdown(&self) -> String {
-        let repository = self.repository.as_ref().map(|it| format!(" of {}", text(it))).unwrap_or_default();
+        let repository = self.repository.as_ref().map_or_default(|it| format!(" of {}", text(it)));
         let tally: String =
             self.tally.iter().map(|(status, count)| format!(", {count} `{status}`")).collect();
         let mut page =
@@ -17,7 +17,7 @@ impl BatchReport {
         }
         page += "\n| PR | Status | Risk | Title |\n|---|---|---|---|\n";
         for pr in &self.pull_requests {
-            let risk = pr.risk.map(|risk| risk.to_string()).unwrap_or_default();
+            let risk = pr.risk.map_or_default(|risk| risk.to_string());
             page += &format!("| {} | `{}` | {risk} | {} |\n", text(&pr.id), pr.status, text(&pr.title));
         }
         page + &self.pull_requests.iter().map(section).collect::<String>()
@@ -25,7 +25,7 @@ impl BatchReport {
 }
 
 fn section(pr: &PrReport) -> String {
-    let reason = pr.reason.as_ref().map(|reason| format!(": {}", text(reason))).unwrap_or_default();
+    let reason = pr.reason.as_ref().map_or_default(|reason| format!(": {}", text(reason)));
     let carried_over = if pr.carried_over { ", carried over from an earlier batch" } else { "" };
     let mut lines = vec![
         format!("- Status: `{}`{reason}", pr.status),

@@ -74,8 +74,7 @@ pub async fn report(client: &Client, batch: RunId) -> Result<BatchReport> {
 pub async fn report_part(client: &Client, batch: RunId, skip: usize, count: usize) -> Result<BatchReport> {
     let status = client.status(batch).await?;
     if status.workflow != TRIAGE.name() {
-        let hint =
-            status.parent.map(|parent| format!("; its parent is {}", parent.short())).unwrap_or_default();
+        let hint = status.parent.map_or_default(|parent| format!("; its parent is {}", parent.short()));
         let message = format!("run {} is a {} run, not a triage batch{hint}", batch.short(), status.workflow);
         return Err(Error::new(ErrorCode::InvalidInput, message));
     }

@@ -102,7 +102,7 @@ impl std::fmt::Display for Review {
 
 impl std::fmt::Display for Finding {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let line = self.line.map_or_default(|line| format!(":{line}"));
         // A file's name can hold a line break, and must not pass for a finding of its own.
         write!(f, "{}: {}{line}: {}", self.severity, self.path.replace(char::is_control, "?"), self.message)
     }

@@ -56,7 +56,7 @@ impl Checkout {
     async fn open(folder: &Path) -> Result<Self, ForgeError> {
         let ask = async |option| {
             let answer = Git::within(folder, &["rev-parse", option]).run().await?;
-            Ok::<_, ForgeError>(path(answer.strip_suffix(b"\n").unwrap_or(&answer)).to_owned())
+            Ok::<_, ForgeError>(path(answer.trim_suffix(b"\n")).to_owned())
         };
         Ok(Self { top: ask("--show-toplevel").await?, git_dir: ask("--absolute-git-dir").await? })
     }

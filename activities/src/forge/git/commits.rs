@@ -147,7 +147,7 @@ fn already_merged(target: &Target) -> Plan {
 }
 
 fn fix_receipt(target: &Target, commit: &str) -> Receipt {
-    let branch = target.head_ref.strip_prefix("refs/heads/").unwrap_or(&target.head_ref);
+    let branch = target.head_ref.trim_prefix("refs/heads/");
     Receipt {
         summary: format!("committed {} to {branch}", short(commit)),
         undo: Some(revert(branch, commit, "")),

@@ -53,14 +53,14 @@ impl GitForge {
         let heads: Vec<_> = pull_requests.iter().map(|pr| pr.head.as_str()).collect();
         let notes = self.notes(tips.get(LABELS), &heads).await?;
         for (pr, note) in pull_requests.iter_mut().zip(notes) {
-            pr.labels = note.map(|note| note.labels()).unwrap_or_default();
+            pr.labels = note.map_or_default(|note| note.labels());
         }
         Ok(Listing { identity: repository.to_string(), repository, base, pull_requests })
     }
 
     async fn base(&self, asked: Option<&str>) -> Result<String, ForgeError> {
         let base = match asked {
-            Some(base) => base.strip_prefix("refs/heads/").unwrap_or(base).to_owned(),
+            Some(base) => base.trim_prefix("refs/heads/").to_owned(),
             None => self.default_branch().await?,
         };
         // A work tree names the real branch, not an alias for it.
@@ -123,7 +123,7 @@ impl GitForge {
 }
 
 fn id_of(name: &str) -> &str {
-    let number = name.strip_prefix("refs/pull/").and_then(|rest| rest.strip_suffix("/head"));
+    let number = name.strip_circumfix("refs/pull/", "/head");
     number.or(name.strip_prefix("refs/heads/")).or(name.strip_prefix("refs/remotes/")).unwrap_or(name)
 }
 

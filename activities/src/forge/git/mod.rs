@@ -56,7 +56,7 @@ impl GitForge {
         let found = String::from_utf8(found.await.map_err(|error| refuse(error.to_string()))?)
             .map_err(|_| refuse("its path is not UTF-8".into()))?;
         let git_dir = found.trim_end_matches('\n');
-        Ok(Repository::new(git_dir.strip_suffix("/.git").unwrap_or(git_dir)))
+        Ok(Repository::new(git_dir.trim_suffix("/.git")))
     }
 
     /// Names the git directory outright: if it has gone, git must not find an enclosing repository instead.

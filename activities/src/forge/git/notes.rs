@@ -50,8 +50,7 @@ impl<'a> Note<'a> {
                 if there { String::new() } else { addition }
             }
             (Self::Labels(labels), old) => {
-                let (mut present, mut addition) =
-                    (old.map(Stored::labels).unwrap_or_default(), String::new());
+                let (mut present, mut addition) = (old.map_or_default(Stored::labels), String::new());
                 for label in labels.labels.iter().flat_map(|label| label.lines()).map(str::trim) {
                     if !label.is_empty() && !present.iter().any(|known| known == label) {
                         present.push(label.to_owned());

@@ -81,7 +81,7 @@ impl GitForge {
         let mut stream =
             format!("commit refs/tollgate\nmark :1\ncommitter {NAME} <{EMAIL}> now\n").into_bytes();
         stream.extend(data(message.as_bytes()));
-        stream.extend(parent.map(|parent| format!("from {parent}\n")).unwrap_or_default().bytes());
+        stream.extend(parent.map_or_default(|parent| format!("from {parent}\n")).bytes());
         for file in files {
             let quoted: String = file.path.bytes().map(|byte| format!("\\{byte:03o}")).collect();
             if file.mode == NewFile::REMOVED {

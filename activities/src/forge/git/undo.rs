@@ -35,7 +35,7 @@ impl GitForge {
         let to = match token {
             Rollback::DeleteComment { id, .. } => {
                 let (before, after) = (format!("{}^", commit_id(id)?), self.note_text(id, head).await?);
-                let ours = after.strip_prefix(&self.note_text(&before, head).await?).unwrap_or(&after).trim();
+                let ours = after.trim_prefix(&self.note_text(&before, head).await?).trim();
                 self.edit_note(tip, head, &message, |note| note.replacen(ours, "", 1)).await?
             }
             Rollback::RemoveLabels { labels, replaced } => {
@@ -53,7 +53,7 @@ impl GitForge {
 
     async fn note_text(&self, tip: &str, head: &str) -> Result<String, ForgeError> {
         let note = self.notes(Some(tip), &[head]).await?.pop().flatten();
-        Ok(note.map(|note| text(&note.blob.bytes)).unwrap_or_default())
+        Ok(note.map_or_default(|note| text(&note.blob.bytes)))
     }
 
     /// The notes commit that makes the edit, unless that changes nothing. A note that is left empty is removed.

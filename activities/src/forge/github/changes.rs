@@ -51,7 +51,7 @@ impl GitHubForge {
             ..=MOST_COMMITS => self.comparison(pr, "application/vnd.github.patch").await?,
             _ => None,
         };
-        let history = history.map(|text| String::from_utf8_lossy(&text).into_owned());
+        let history = history.map(String::from_utf8_lossy_owned);
         Ok(Diff { merge_base: pr.base_head.clone(), conflicts, history, ..diff })
     }
 
@@ -101,7 +101,7 @@ impl From<ListedFile> for FileChange {
                 _ => ChangeKind::Modified,
             },
             content: if unseen { Content::Binary } else { Content::Text },
-            patch: file.patch.map(|patch| patch + "\n").unwrap_or_default(),
+            patch: file.patch.map_or_default(|patch| patch + "\n"),
         }
     }
 }
@@ -118,8 +118,7 @@ fn parse_file(section: &str) -> FileChange {
     // `a/PATH b/PATH`, whose halves are alike unless a rename's own lines follow.
     let names = lines.next().unwrap_or_default();
     let path = unquote(names.get(names.len() / 2 + 1..).unwrap_or(names));
-    let mut file =
-        FileChange { path: path.strip_prefix("b/").unwrap_or(&path).into(), ..FileChange::default() };
+    let mut file = FileChange { path: path.trim_prefix("b/").into(), ..FileChange::default() };
     for line in lines {
         match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
             ["rename", "from", path] => file.previous_path = Some(unquote(path)),
@@ -145,7 +144,7 @@ fn parse_file(section: &str) -> FileChange {
 
 /// Undoes git's quoting of a path with unusual bytes, as in `"caf\303\251"`.
 fn unquote(path: &str) -> String {
-    let Some(quoted) = path.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else {
+    let Some(quoted) = path.strip_circumfix('"', '"') else {
         return path.into();
     };
     let (mut bytes, mut rest) = (Vec::new(), quoted.as_bytes());
@@ -156,7 +155,7 @@ fn unquote(path: &str) -> String {
                 (b"abtnvfr".iter().zip(7..).find(|(it, _)| **it == letter).map_or(letter, |it| it.1), 2)
             }
             [byte, ..] => (byte, 1),
-            [] => return String::from_utf8_lossy(&bytes).into_owned(),
+            [] => return String::from_utf8_lossy_owned(bytes),
         };
         bytes.push(byte);
         rest = &rest[length..];

@@ -96,8 +96,7 @@ impl GitHubForge {
         if tip == target.head {
             return Ok(None);
         }
-        let commits =
-            if_found(self.compare(&target.head, &tip).await)?.map(|it| it.commits).unwrap_or_default();
+        let commits = if_found(self.compare(&target.head, &tip).await)?.map_or_default(|it| it.commits);
         let ours = commits.iter().find(|it| it.commit.message.contains(&trailers::action(key)));
         Ok(ours.map(|commit| fixed(&pull.head.branch, &commit.sha)))
     }

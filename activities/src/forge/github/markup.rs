@@ -43,8 +43,7 @@ pub(super) fn inert_line(text: &str) -> String {
     for (at, c) in text.char_indices() {
         inert.push(c);
         // GitHub looks for references once escapes and entities have been read.
-        let (before, after) =
-            (text[..at].strip_suffix('\\').unwrap_or(&text[..at]), &text[at + c.len_utf8()..]);
+        let (before, after) = (text[..at].trim_suffix('\\'), &text[at + c.len_utf8()..]);
         let follows = |word: &str| {
             before
                 .get(before.len().saturating_sub(word.len())..)

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use super::*;
 
 #[tokio::test]
@@ -81,7 +83,7 @@ async fn a_locked_index_is_a_passing_fault_that_moves_nothing() {
     let topic = review(&repo.path, "topic").await;
     let before = refs(&repo);
     repo.write(".git/index.lock", "");
-    assert!(matches!(topic.attempt("merge").await, Err(ForgeError::Unavailable { .. })));
+    assert_matches!(topic.attempt("merge").await, Err(ForgeError::Unavailable { .. }));
     assert_eq!(refs(&repo), before);
     std::fs::remove_file(repo.path.join(".git/index.lock")).unwrap();
     topic.done("merge").await;

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -212,5 +213,5 @@ async fn a_commit_that_unpacks_to_more_than_git_may_print_is_refused() {
     let commit = repo.git(&["commit-tree", "topic^{tree}", "-p", "main", "-F", path.to_str().unwrap()]);
     (0..70).for_each(|n| repo.write(format!(".git/refs/heads/vast-{n}"), &commit));
     let refusal = open(&repo.path).await.list(&Selection::default()).await.unwrap_err();
-    assert!(matches!(refusal, ForgeError::Refused(why) if why.contains("limit of 64 MiB")));
+    assert_matches!(refusal, ForgeError::Refused(why) if why.contains("limit of 64 MiB"));
 }

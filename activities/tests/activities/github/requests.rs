@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use super::*;
 
 async fn failure(site: &Site) -> ForgeError {
@@ -24,7 +26,7 @@ async fn a_rate_limit_says_how_long_to_wait_and_holds_back_every_other_call() {
 async fn a_server_error_is_reported_as_passing_and_is_not_retried_here() {
     let site = Site::new();
     site.fake.fail_once("GET", "", Fault::FailBefore(502));
-    assert!(matches!(failure(&site).await, ForgeError::Unavailable { .. }));
+    assert_matches!(failure(&site).await, ForgeError::Unavailable { .. });
     assert_eq!(site.fake.requests().len(), 1);
 }
 
@@ -56,7 +58,7 @@ async fn the_token_does_not_follow_a_redirect_or_a_link_to_another_origin() {
         Reply::json(200, serde_json::json!([])).header("link", format!(r#"<{url}>; rel="next""#)),
     ] {
         site.fake.fail_once("GET", "/pulls", Fault::Reply(reply));
-        assert!(matches!(failure(&site).await, ForgeError::Misconfigured(why) if why.contains("origin")));
+        assert_matches!(failure(&site).await, ForgeError::Misconfigured(why) if why.contains("origin"));
     }
     assert!(elsewhere.requests().is_empty());
 }
@@ -86,5 +88,5 @@ async fn a_list_whose_pages_never_end_is_refused() {
     let next = format!(r#"<{}/repos/{REPO}/pulls>; rel="next""#, site.fake.url());
     let page = Fault::Reply(Reply::json(200, serde_json::json!([])).header("link", next));
     site.fake.on_request(move |request, _| request.is("GET", "/pulls").then(|| page.clone()));
-    assert!(matches!(failure(&site).await, ForgeError::Refused(why) if why.contains("limit of 200 pages")));
+    assert_matches!(failure(&site).await, ForgeError::Refused(why) if why.contains("limit of 200 pages"));
 }

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use tollgate_fakes::github::BOT;
 
 use super::*;
@@ -20,7 +22,7 @@ async fn a_write_whose_reply_is_lost_is_found_and_never_doubled() {
                 fault.take_if(|_| request.is_write() && request.path.ends_with(suffix))
             });
             let error = site.forge.write(write, "key", &secret()).await.unwrap_err();
-            assert!(matches!(error, ForgeError::Unavailable { .. }), "{error}");
+            assert_matches!(error, ForgeError::Unavailable { .. }, "{error}");
 
             let found = site.forge.find(write, "key").await.unwrap().expect(kind);
             assert!(found.undo.is_some(), "{kind}");
@@ -108,15 +110,12 @@ async fn a_fix_keeps_other_files_and_modes_and_stays_off_forks_and_workflows() {
     let fix = site.actions().await.fix;
     let mut workflow = fix.clone();
     workflow.fix.edits[0].path = ".github/workflows/ci.yml".into();
-    assert!(matches!(
+    assert_matches!(
         site.forge.write(Write::Fix(&workflow), "key", &secret()).await,
         Err(ForgeError::Refused(_))
-    ));
+    );
     site.fake.with(|repo| repo.pull(1).fork = true);
-    assert!(matches!(
-        site.forge.write(Write::Fix(&fix), "key", &secret()).await,
-        Err(ForgeError::Refused(_))
-    ));
+    assert_matches!(site.forge.write(Write::Fix(&fix), "key", &secret()).await, Err(ForgeError::Refused(_)));
     assert!(site.writes().is_empty());
 
     site.fake.with(|repo| repo.pull(1).fork = false);
@@ -157,13 +156,13 @@ async fn a_moving_base_is_worth_another_try_and_a_conflict_is_not() {
         "/merge",
         Fault::Reply(Reply::error(405, "Base branch was modified. Try again.")),
     );
-    assert!(matches!(
+    assert_matches!(
         site.forge.write(Write::Merge(&merge), "key", &secret()).await,
         Err(ForgeError::Unavailable { .. })
-    ));
+    );
     site.fake.with(|repo| repo.git.commit("main", &[("src/run.sh", "echo other\n")]));
     let error = site.forge.write(Write::Merge(&merge), "key", &secret()).await.unwrap_err();
-    assert!(matches!(error, ForgeError::Refused(why) if why.contains("conflicts")));
+    assert_matches!(error, ForgeError::Refused(why) if why.contains("conflicts"));
 }
 
 #[tokio::test]

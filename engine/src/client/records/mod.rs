@@ -171,7 +171,7 @@ fn follow(
         Event::RecordFiled { record: record_id, name: kind, status } => {
             let filing: Option<Filing> = payload.map(|payload| payload.decode()).transpose()?;
             let (content, choices, schema) =
-                filing.map(|filing| (Some(filing.content), filing.moves, filing.schema)).unwrap_or_default();
+                filing.map_or_default(|filing| (Some(filing.content), filing.moves, filing.schema));
             let record = Record {
                 record_id,
                 run_id,

@@ -119,7 +119,7 @@ impl Ledger {
 
     /// When the run's working time runs out, if it keeps working.
     pub fn deadline(&self) -> Option<Millis> {
-        Some(self.working_since? + self.origin.timeout_ms? - self.worked).filter(|_| self.stop.is_none())
+        self.stop.is_none().then_some(self.working_since? + self.origin.timeout_ms? - self.worked)
     }
 
     /// Adds an entry. Returns whether it counts: mail can arrive for an operation that has closed meanwhile.

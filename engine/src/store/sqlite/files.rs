@@ -48,7 +48,7 @@ impl Files {
 
     /// Makes the database's file, readable by its owner only, unless it exists.
     pub fn create(path: &Path) -> io::Result<()> {
-        if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
+        if let Some(folder) = path.parent().filter(|folder| !folder.is_empty()) {
             private_folder(folder)?;
             if folder.ends_with(DEFAULT_FOLDER) && !folder.join(".gitignore").exists() {
                 fs::write(folder.join(".gitignore"), "*\n")?;

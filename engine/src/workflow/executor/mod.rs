@@ -217,7 +217,7 @@ impl Executor {
     }
 
     pub fn options(&self, op: OpId) -> CallOptions {
-        self.shared.lock().slots.get(&op).map(|slot| slot.options.clone()).unwrap_or_default()
+        self.shared.lock().slots.get(&op).map_or_default(|slot| slot.options.clone())
     }
 
     /// Whether the code still holds the operation's future.

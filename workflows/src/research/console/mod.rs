@@ -64,7 +64,7 @@ impl Message {
     }
 
     fn start(&self) -> Start {
-        let start = self.policy().map(|policy| policy.start()).unwrap_or_default();
+        let start = self.policy().map_or_default(|policy| policy.start());
         let start = start.lane(Lane::Interactive).key(key(&self.thread, self.number));
         start.label(THREAD_LABEL, &self.thread).label(NUMBER_LABEL, self.number.to_string())
     }

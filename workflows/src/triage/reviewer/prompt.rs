@@ -40,7 +40,7 @@ pub fn parts(files: &[FileChange], size: usize) -> Vec<String> {
 
 /// One file's change in pieces that each name the file and the line that they begin at.
 fn pieces(file: &FileChange, size: usize) -> Vec<String> {
-    let from = file.previous_path.as_ref().map(|path| format!(", from {path:?}")).unwrap_or_default();
+    let from = file.previous_path.as_ref().map_or_default(|path| format!(", from {path:?}"));
     let heading = format!("File {:?} ({:?}, {:?}{from})\n", file.path, file.kind, file.content);
     let (mut pieces, mut piece) = (Vec::new(), heading.clone());
     for (number, mut line) in file.numbered() {

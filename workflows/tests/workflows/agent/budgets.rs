@@ -1,5 +1,7 @@
 //! Turns, tokens, tool calls and cost.
 
+use std::assert_matches;
+
 use super::*;
 
 #[tokio::test]
@@ -59,6 +61,6 @@ async fn a_lost_reply_counts_in_full_and_a_refused_request_not_at_all() {
     };
     let garbled = || Answer::status(200, "{\"choi");
     assert_eq!(spent(Answer::status(503, ""), "budget.tokens = 5000").await, (None, 110, 2));
-    assert!(matches!(spent(garbled(), "").await, (None, 8300.., 2)));
+    assert_matches!(spent(garbled(), "").await, (None, 8300.., 2));
     assert_eq!(spent(garbled(), "budget.tokens = 5000").await, (Some(ErrorCode::BudgetExhausted), 5000, 1));
 }
