@@ -122,7 +122,8 @@ impl Client {
     }
 
     /// The next rows that may match. This chooses the index to walk, since a planner knows nothing of how rare a
-    /// label or a state is. Writing `|| ''` after a column keeps it off that column's index.
+    /// label or a state is. Writing `|| ''` after a column keeps it off that column's index. Naming one
+    /// value as a list, and ordering by its column, keeps the walk on that index where all other runs are alike.
     pub(crate) async fn rows(&self, filter: &RunFilter, count: u32) -> Result<Vec<RunRow>> {
         let store = self.allowed(READ)?;
         let states: Vec<_> = (RunState::ALL.iter().copied())
@@ -157,16 +158,15 @@ impl Client {
         }
         shared.add("id < ?", filter.before);
         let sources = if filter.parent.is_some() || (is_wide && states.len() > 1) {
-            shared.add("parent = ?", filter.parent);
+            shared.add("parent = ANY(?)", filter.parent.map(|parent| Value::list([parent])));
             shared.add(in_states, Some(Value::list(&states)));
-            vec![shared]
+            vec![(shared, if filter.parent.is_some() { "parent DESC, id DESC" } else { "id DESC" })]
         } else {
             self.by_state(filter, &states, &shared).await?
         };
         let mut rows = Vec::<RunRow>::new();
-        for conditions in sources {
-            let (sql, args) =
-                conditions.finish(run_columns!("SELECT", "FROM tollgate.runs"), "id DESC", count);
+        for (conditions, order) in sources {
+            let (sql, args) = conditions.finish(run_columns!("SELECT", "FROM tollgate.runs"), order, count);
             rows.extend(store.read::<RunRow>(&sql, args).await?);
         }
         rows.sort_by_key(|row| Reverse(row.id));
@@ -176,13 +176,13 @@ impl Client {
     }
 
     /// One index serves states and workflows alike, so that a start pays for no second one. It is in order within
-    /// each pair of them. A state that is derived has a further source.
+    /// each pair of them. A state that is derived has a further source. Each comes with its order.
     async fn by_state(
         &self,
         filter: &RunFilter,
         states: &[RunState],
         shared: &Conditions,
-    ) -> Result<Vec<Conditions>> {
+    ) -> Result<Vec<(Conditions, &'static str)>> {
         let hops = "WITH RECURSIVE hop (name) AS (SELECT min(workflow) FROM tollgate.runs WHERE state = $1
                 UNION ALL SELECT (SELECT min(workflow) FROM tollgate.runs WHERE state = $1 AND workflow > name)
                 FROM hop WHERE name IS NOT NULL)
@@ -194,8 +194,8 @@ impl Client {
                 None => self.store().read(hops, args![state]).await?,
             };
             for workflow in workflows {
-                let source = sources.push_mut(shared.clone());
-                source.add("state = ?", Some(state));
+                let (source, _) = sources.push_mut((shared.clone(), "state DESC, id DESC"));
+                source.add("state = ANY(?)", Some(Value::list([state])));
                 source.add("workflow = ?", Some(workflow));
             }
         }
@@ -204,7 +204,7 @@ impl Client {
             Some(RunState::InProgress) => "id IN (SELECT run_id FROM tollgate.inbox) AND ?",
             _ => return Ok(sources),
         };
-        sources.push_mut(shared.clone()).add(derived, Some(true));
+        sources.push_mut((shared.clone(), "id DESC")).0.add(derived, Some(true));
         Ok(sources)
     }
 

@@ -92,3 +92,25 @@ async fn no_statement_reads_more_as_the_store_grows() -> Result<()> {
     assert!(greedy.is_empty(), "{}", greedy.join("\n"));
     Ok(())
 }
+
+/// Statistics in which all runs are alike say that any walk of the table will find a match at once.
+#[tokio::test]
+async fn a_list_of_rare_runs_reads_few_when_all_the_rest_are_alike() -> Result<()> {
+    let settings = ["shared_preload_libraries=pg_stat_statements", "autovacuum=off"];
+    let Some(cluster) = Cluster::new(&settings) else { return Ok(()) };
+    let client = Client::new(&Store::open(&cluster.url()).await?).with_registry(everything());
+    cluster.sql(&format!("{CROWD}; UPDATE tollgate.runs SET state = 'failed', parent = 'one'"));
+    cluster.sql("CREATE EXTENSION pg_stat_statements; CLUSTER tollgate.runs USING runs_pkey; ANALYZE");
+    let run = client.start(PARENT, &()).await?.id();
+    cluster.sql("SELECT pg_stat_statements_reset()");
+    for (filter, count) in [
+        (RunFilter { workflow: Some("parent".into()), ..Default::default() }, 1),
+        (RunFilter { open: true, ..Default::default() }, 1),
+        (RunFilter { state: Some(RunState::Complete), ..Default::default() }, 0),
+        (RunFilter { parent: Some(run), ..Default::default() }, 0),
+    ] {
+        assert_eq!(client.runs(&filter).await?.len(), count);
+    }
+    assert_eq!(cluster.sql(GREEDY), "");
+    Ok(())
+}
