@@ -11,6 +11,8 @@ mod guide;
 #[cfg(target_os = "linux")]
 mod limits;
 mod research;
+#[cfg(unix)]
+mod runner;
 mod saved;
 mod schedules;
 mod serve;
