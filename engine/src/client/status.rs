@@ -210,7 +210,8 @@ impl Client {
         if waiting().next().is_none() {
             return Ok(Vec::new());
         }
-        let sql = "SELECT DISTINCT run_id FROM tollgate.gates WHERE run_id = ANY($1) AND state = 'open' AND expires_at <= $2";
+        // The `|| ''` keeps a planner off the index of all open gates.
+        let sql = "SELECT DISTINCT run_id FROM tollgate.gates WHERE run_id = ANY($1) AND state || '' = 'open' AND expires_at <= $2";
         self.store().read(sql, vec![Value::list(waiting()), self.store().now().into()]).await
     }
 

@@ -114,3 +114,20 @@ async fn a_list_of_rare_runs_reads_few_when_all_the_rest_are_alike() -> Result<(
     assert_eq!(cluster.sql(GREEDY), "");
     Ok(())
 }
+
+/// Statistics with no open gate say that the index of open gates costs nothing to read.
+#[tokio::test]
+async fn a_status_reads_few_gates_when_many_have_just_opened() -> Result<()> {
+    let settings = ["shared_preload_libraries=pg_stat_statements", "autovacuum=off"];
+    let Some(cluster) = Cluster::new(&settings) else { return Ok(()) };
+    let worker = Worker::start(&Store::open(&cluster.url()).await?, everything()).await?;
+    cluster.sql(&format!("{CROWD}; UPDATE tollgate.gates SET state = 'approved'"));
+    cluster.sql("CREATE EXTENSION pg_stat_statements; CLUSTER tollgate.gates USING gates_pkey; ANALYZE");
+    cluster.sql("UPDATE tollgate.gates SET state = 'open'");
+    let run = worker.client().start(CHILD, &1).await?.id();
+    worker.until_idle().await?;
+    cluster.sql("SELECT pg_stat_statements_reset()");
+    assert_eq!(worker.client().status(run).await?.state, RunState::AwaitingApproval);
+    assert_eq!(cluster.sql(GREEDY), "");
+    Ok(())
+}
